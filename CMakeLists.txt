@@ -1,0 +1,22 @@
+cmake_minimum_required(VERSION 3.22)
+project(canopy VERSION 0.1.0 LANGUAGES C CXX)
+
+option(CANOPY_TESTS "Build the tests and benchmarks" ON)
+
+include(cmake/Canopy.cmake)
+
+# A folder may include only from those before it.
+add_subdirectory(base)
+add_subdirectory(hwgraph)
+add_subdirectory(tasks)
+add_subdirectory(predictors)
+add_subdirectory(traverser)
+add_subdirectory(orchestrator)
+add_subdirectory(cli)
+add_subdirectory(examples)
+
+if(CANOPY_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(bench)
+endif()

@@ -1,0 +1,314 @@
+#include "base/yaml.h"
+
+#include <fmt/ranges.h>
+#include <yaml-cpp/eventhandler.h>
+#include <yaml-cpp/yaml.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <deque>
+#include <numeric>
+#include <sstream>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "base/files.h"
+#include "base/json.h"
+
+namespace canopy {
+namespace {
+
+constexpr ByteCount kLargestFile = 256'000'000;
+constexpr std::size_t kDeepestNesting = 64;
+// Aliases can make a short text stand for an enormous tree.
+constexpr std::uint64_t kMostValues = 50'000'000;
+
+std::size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<std::size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t i = 1; i < row.size(); ++i) {
+      const std::size_t replace = diagonal + (std::tolower(letter) == std::tolower(to[i - 1]) ? 0 : 1);
+      diagonal = std::exchange(row[i], std::min({replace, row[i] + 1, row[i - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+struct Yaml::Node {
+  enum class Type { null, scalar, list, map };
+
+  Type type;
+  const std::filesystem::path* file;
+  int line;
+  int column;
+  std::string scalar;
+  std::vector<const Node*> children;  // of a map: key, value, key, value...
+  std::uint64_t expanded_count = 1;
+  std::size_t depth = 0;
+  bool complete = true;
+
+  [[noreturn]] void fail(std::string_view cause) const { throw Error("{}: {}", place(), cause); }
+  std::string place() const { return fmt::format("{}:{}:{}", file->string(), line, column); }
+};
+
+// Builds the tree from the parser's events, and owns it.
+struct Yaml::Builder : YAML::EventHandler {
+  std::filesystem::path file;
+  std::deque<Node> nodes;
+  std::vector<Node*> open;
+  std::unordered_map<YAML::anchor_t, const Node*> anchors;
+  const Node* root = nullptr;
+
+  Node& make(Node::Type type, const YAML::Mark& mark, YAML::anchor_t anchor) {
+    Node& node = nodes.emplace_back(Node{type, &file, mark.line + 1, mark.column + 1});
+    if (anchor != YAML::NullAnchor) anchors[anchor] = &node;
+    return node;
+  }
+
+  void attach(const Node& node) {
+    if (open.empty()) {
+      if (node.type == Node::Type::null) return;
+      if (root != nullptr) node.fail("a second document starts here; a file holds one");
+      root = &node;
+      return;
+    }
+    Node& parent = *open.back();
+    parent.children.push_back(&node);
+    parent.expanded_count += node.expanded_count;
+    parent.depth = std::max(parent.depth, node.depth + 1);
+    if (parent.expanded_count > kMostValues) parent.fail(fmt::format("more than {} values", kMostValues));
+    if (parent.depth > kDeepestNesting) parent.fail(fmt::format("nested more than {} deep", kDeepestNesting));
+  }
+
+  void begin(Node::Type type, const YAML::Mark& mark, YAML::anchor_t anchor) {
+    open.push_back(&make(type, mark, anchor));
+    open.back()->complete = false;
+  }
+
+  void end() {
+    Node& node = *open.back();
+    open.pop_back();
+    node.complete = true;
+    attach(node);
+  }
+
+  static void resolve_keys(Node& map) {
+    std::vector<const Node*> entries;
+    std::vector<const Node*> merged;
+    std::unordered_set<std::string_view> seen;
+    for (std::size_t i = 0; i < map.children.size(); i += 2) {
+      const Node* key = map.children[i];
+      const Node* value = map.children[i + 1];
+      if (key->type != Node::Type::scalar) key->fail("a key must be plain text");
+      if (!seen.insert(key->scalar).second) key->fail(fmt::format("duplicate key '{}'", key->scalar));
+      if (key->scalar != "<<") {
+        entries.insert(entries.end(), {key, value});
+      } else {
+        merged = value->type == Node::Type::list ? value->children : std::vector{value};
+      }
+    }
+    for (const Node* source : merged) {
+      if (source->type != Node::Type::map) source->fail("only a map can be merged with <<");
+      for (std::size_t i = 0; i < source->children.size(); i += 2) {
+        if (!seen.insert(source->children[i]->scalar).second) continue;
+        entries.insert(entries.end(), {source->children[i], source->children[i + 1]});
+      }
+    }
+    map.children = std::move(entries);
+  }
+
+  void OnDocumentStart(const YAML::Mark&) override {}
+  void OnDocumentEnd() override {}
+  void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    attach(make(Node::Type::null, mark, anchor));
+  }
+  void OnAlias(const YAML::Mark&, YAML::anchor_t anchor) override {
+    const Node& target = *anchors.at(anchor);
+    if (!target.complete) target.fail("this value contains an alias of itself");
+    attach(target);
+  }
+  void OnScalar(const YAML::Mark& mark, const std::string&, YAML::anchor_t anchor,
+                const std::string& text) override {
+    Node& node = make(Node::Type::scalar, mark, anchor);
+    node.scalar = text;
+    attach(node);
+  }
+  void OnSequenceStart(const YAML::Mark& mark, const std::string&, YAML::anchor_t anchor,
+                       YAML::EmitterStyle::value) override {
+    begin(Node::Type::list, mark, anchor);
+  }
+  void OnSequenceEnd() override { end(); }
+  void OnMapStart(const YAML::Mark& mark, const std::string&, YAML::anchor_t anchor,
+                  YAML::EmitterStyle::value) override {
+    begin(Node::Type::map, mark, anchor);
+  }
+  void OnMapEnd() override {
+    resolve_keys(*open.back());
+    end();
+  }
+};
+
+Result<Yaml> Yaml::load(const std::filesystem::path& path) {
+  const auto text = read_file(path, kLargestFile);
+  if (!text) return text.error();
+  return parse(*text, path);
+}
+
+Result<Yaml> Yaml::parse(const std::string& text, const std::filesystem::path& name) {
+  return attempt([&] {
+    const auto builder = std::make_shared<Builder>();
+    builder->file = name;
+    std::istringstream stream(text);
+    try {
+      YAML::Parser parser(stream);
+      // yaml-cpp reports a stray comma at the top level as an endless run of empty documents.
+      for (int documents = 0; documents < 100 && parser.HandleNextDocument(*builder);) ++documents;
+    } catch (const YAML::Exception& error) {
+      throw Error("{}:{}:{}: not valid YAML: {}", name.string(), error.mark.line + 1, error.mark.column + 1,
+                  error.msg);
+    }
+    if (builder->root == nullptr) throw Error("{}:1:1: the file is empty", name.string());
+    return Yaml({builder, builder->root});
+  });
+}
+
+Yaml Yaml::child(const Node* node) const { return Yaml({node_, node}); }
+
+bool Yaml::is_map() const { return node_->type == Node::Type::map; }
+bool Yaml::is_list() const { return node_->type == Node::Type::list; }
+bool Yaml::is_scalar() const { return node_->type == Node::Type::scalar; }
+
+std::optional<Yaml> Yaml::find(std::string_view key) const {
+  if (!is_map()) fail("expected a map of keys and values");
+  for (std::size_t i = 0; i < node_->children.size(); i += 2) {
+    const Node* value = node_->children[i + 1];
+    if (node_->children[i]->scalar == key && value->type != Node::Type::null) return child(value);
+  }
+  return std::nullopt;
+}
+
+Yaml Yaml::at(std::string_view key) const {
+  auto value = find(key);
+  if (!value) fail(fmt::format("'{}' is missing", key));
+  return *std::move(value);
+}
+
+void Yaml::allow_keys(std::initializer_list<std::string_view> keys) const {
+  if (!is_map()) fail(fmt::format("expected a map with keys among: {}", fmt::join(keys, ", ")));
+  for (std::size_t i = 0; i < node_->children.size(); i += 2) {
+    const Node& key = *node_->children[i];
+    if (std::ranges::find(keys, key.scalar) != keys.end()) continue;
+    const std::string hint = suggestion(key.scalar, keys);
+    key.fail(fmt::format("unknown key '{}'{}", key.scalar,
+                         hint.empty() ? fmt::format(" (known: {})", fmt::join(keys, ", ")) : hint));
+  }
+}
+
+std::vector<std::pair<std::string, Yaml>> Yaml::entries() const {
+  if (!is_map()) fail("expected a map of keys and values");
+  std::vector<std::pair<std::string, Yaml>> entries;
+  for (std::size_t i = 0; i < node_->children.size(); i += 2) {
+    entries.emplace_back(node_->children[i]->scalar, child(node_->children[i + 1]));
+  }
+  return entries;
+}
+
+std::vector<Yaml> Yaml::items() const {
+  if (!is_list()) return {*this};
+  std::vector<Yaml> items;
+  items.reserve(node_->children.size());
+  for (const Node* item : node_->children) items.push_back(child(item));
+  return items;
+}
+
+std::string Yaml::text() const {
+  if (node_->type == Node::Type::null) fail("a value is missing");
+  if (!is_scalar())
+    fail(is_map() ? "expected a single value, not a map" : "expected a single value, not a list");
+  return node_->scalar;
+}
+
+std::vector<std::string> Yaml::texts() const {
+  std::vector<std::string> texts;
+  for (const Yaml& item : items()) texts.push_back(item.text());
+  return texts;
+}
+
+bool Yaml::boolean() const {
+  bool value = false;
+  if (!YAML::convert<bool>::decode(YAML::Node(text()), value)) {
+    fail(fmt::format("expected true or false, not '{}'", text()));
+  }
+  return value;
+}
+
+double Yaml::number() const {
+  const std::string digits = text();
+  double value = 0;
+  const auto [end, status] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
+  if (status != std::errc() || end != digits.data() + digits.size() || !std::isfinite(value)) {
+    fail(fmt::format("expected a number, not '{}'", digits));
+  }
+  return value;
+}
+
+std::int64_t Yaml::integer(std::int64_t least, std::int64_t most) const {
+  const double value = number();
+  if (value != std::floor(value) || value < static_cast<double>(least) || value > static_cast<double>(most)) {
+    fail(fmt::format("expected a whole number from {} to {}, not '{}'", least, most, text()));
+  }
+  return static_cast<std::int64_t>(value);
+}
+
+Duration Yaml::duration() const { return unwrap(parse_duration(text())); }
+ByteCount Yaml::size() const { return unwrap(parse_size(text())); }
+BytesPerSecond Yaml::bandwidth() const { return unwrap(parse_bandwidth(text())); }
+double Yaml::frequency() const { return unwrap(parse_frequency(text())); }
+
+std::filesystem::path Yaml::path() const {
+  return (std::filesystem::absolute(file()).parent_path() / text()).lexically_normal();
+}
+
+std::string Yaml::json() const {
+  std::string out;
+  append_json(out);
+  return out;
+}
+
+void Yaml::append_json(std::string& out) const {
+  if (node_->type == Node::Type::null) {
+    out += "null";
+  } else if (is_scalar()) {
+    out += json_string(node_->scalar);
+  } else {
+    out += is_map() ? '{' : '[';
+    for (std::size_t i = 0; i < node_->children.size(); ++i) {
+      if (i > 0) out += is_map() && i % 2 == 1 ? ':' : ',';
+      child(node_->children[i]).append_json(out);
+    }
+    out += is_map() ? '}' : ']';
+  }
+}
+
+std::string Yaml::place() const { return node_->place(); }
+const std::filesystem::path& Yaml::file() const { return *node_->file; }
+void Yaml::fail(std::string_view cause) const { node_->fail(cause); }
+
+std::string suggestion(std::string_view word, const std::vector<std::string_view>& known) {
+  std::string_view nearest;
+  std::size_t least = std::min<std::size_t>(3, word.size() / 2 + 1);
+  for (const std::string_view candidate : known) {
+    if (const std::size_t distance = edit_distance(word, candidate); distance < least) {
+      least = distance;
+      nearest = candidate;
+    }
+  }
+  return nearest.empty() ? "" : fmt::format("; did you mean '{}'?", nearest);
+}
+
+}  // namespace canopy

@@ -1,0 +1,11 @@
+find_package(CLI11 REQUIRED)
+
+canopy_library(command SOURCES command.cpp PUBLIC canopy_base PRIVATE CLI11::CLI11)
+target_compile_definitions(canopy_command PRIVATE CANOPY_VERSION="${PROJECT_VERSION}")
+target_compile_options(canopy_command PRIVATE -O1)
+
+canopy_program(canopy
+  SOURCES
+    main.cpp
+  LINK
+    canopy_command)

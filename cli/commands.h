@@ -1,0 +1,20 @@
+#pragma once
+
+#include "cli/command.h"
+
+namespace canopy::cli {
+
+Command hw_command();
+Command predict_command();
+
+Command node_command();
+Command up_command();
+Command invite_command();
+
+Command submit_command();
+Command status_command();
+Command watch_command();
+Command explain_command();
+Command retrain_command();
+
+}  // namespace canopy::cli

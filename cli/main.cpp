@@ -1,0 +1,8 @@
+#include "cli/commands.h"
+
+int main(int argc, char** argv) {
+  using namespace canopy::cli;
+  Command program{"canopy", "Runs task graphs with deadlines on a tree of machines."};
+  program.subcommands = {};
+  return run_program(program, argc, argv);
+}

@@ -1,0 +1,67 @@
+# Compiler settings, and the functions with which every folder declares its targets.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -fno-semantic-interposition)
+add_link_options(LINKER:--as-needed)
+
+find_program(CCACHE ccache)
+if(CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+endif()
+
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(yaml-cpp REQUIRED)
+if(NOT TARGET yaml-cpp::yaml-cpp)
+  add_library(yaml-cpp::yaml-cpp ALIAS yaml-cpp)
+endif()
+
+add_custom_target(programs)   # what users run
+add_custom_target(benchmarks)
+add_custom_target(generated)  # headers that must exist before clang-tidy can read the code
+
+# Defines system::NAME for a library that ships no usable CMake or pkg-config file.
+function(canopy_system_library name header)
+  find_path(${name}_INCLUDE_DIR ${header} REQUIRED)
+  find_library(${name}_LIBRARY ${name} REQUIRED)
+  add_library(system::${name} INTERFACE IMPORTED GLOBAL)
+  target_include_directories(system::${name} INTERFACE ${${name}_INCLUDE_DIR})
+  target_link_libraries(system::${name} INTERFACE ${${name}_LIBRARY})
+endfunction()
+
+# canopy_library(NAME SOURCES ... [PUBLIC ...] [PRIVATE ...]) defines canopy_NAME.
+function(canopy_library name)
+  cmake_parse_arguments(arg "" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})
+  add_library(canopy_${name} STATIC ${arg_SOURCES})
+  target_include_directories(canopy_${name} PUBLIC ${PROJECT_SOURCE_DIR})
+  target_link_libraries(canopy_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
+endfunction()
+
+# canopy_program(NAME SOURCES ... LINK ...) builds and installs bin/NAME.
+function(canopy_program name)
+  cmake_parse_arguments(arg "" "" "SOURCES;LINK" ${ARGN})
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE ${arg_LINK})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  add_dependencies(programs ${name})
+  install(TARGETS ${name} RUNTIME DESTINATION bin)
+endfunction()
+
+# canopy_test(NAME SOURCES ... LINK ...) builds NAME_test, which CTest runs.
+function(canopy_test name)
+  cmake_parse_arguments(arg "" "" "SOURCES;LINK" ${ARGN})
+  add_executable(${name}_test ${arg_SOURCES})
+  # Test bodies are long and run once: optimising them costs far more than it saves.
+  target_compile_options(${name}_test PRIVATE -O0)
+  target_link_libraries(${name}_test PRIVATE ${arg_LINK} canopy_test_support)
+  add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600)
+endfunction()

@@ -1,0 +1,60 @@
+# shellcheck shell=bash
+# Sourced by ./dev. `use_toolchain` puts compilers, libraries and Python tools on PATH, and sets
+# `toolchain` (their folder), `toolchain_flags` (for CMake) and `tidy_flags` (for clang-tidy).
+
+use_toolchain() {
+  if [ "$(uname -m)" = x86_64 ]; then use_conda_forge; else use_debian; fi
+  export PATH=$toolchain/bin:$PATH
+}
+
+find_micromamba() {
+  command -v micromamba && return
+  if [ ! -x "$cache/micromamba" ]; then
+    curl -fL -o "$cache/micromamba.part" \
+      https://github.com/mamba-org/micromamba-releases/releases/latest/download/micromamba-linux-64
+    chmod +x "$cache/micromamba.part"
+    mv "$cache/micromamba.part" "$cache/micromamba"
+  fi
+  echo "$cache/micromamba"
+}
+
+use_conda_forge() {
+  toolchain=$cache/env-$(sha256sum <"$root/environment.yml" | cut -c1-12)
+  if [ ! -e "$toolchain/.complete" ]; then
+    echo "Installing the toolchain and libraries in $toolchain" >&2
+    mkdir -p "$cache"
+    local micromamba
+    micromamba=$(find_micromamba)
+    rm -rf "$toolchain"
+    "$micromamba" create --yes --quiet --no-rc --root-prefix "$cache/mamba" --prefix "$toolchain" \
+      --file "$root/environment.yml" >&2
+    touch "$toolchain/.complete"
+  fi
+  local triple=x86_64-conda-linux-gnu
+  toolchain_flags=(
+    "-DCMAKE_C_COMPILER=$toolchain/bin/$triple-gcc"
+    "-DCMAKE_CXX_COMPILER=$toolchain/bin/$triple-g++"
+    "-DCMAKE_PREFIX_PATH=$toolchain"
+    "-DCMAKE_BUILD_RPATH=$toolchain/lib"
+    "-DCMAKE_INSTALL_RPATH=$toolchain/lib"
+  )
+  tidy_flags=("--extra-arg=--sysroot=$toolchain/$triple/sysroot" "--extra-arg=--gcc-toolchain=$toolchain")
+}
+
+# conda-forge lacks this stack for Arm, so there the system's packages serve, with PyTorch's wheel.
+use_debian() {
+  toolchain=$cache/venv-$(sha256sum <"$root/cmake/debian-packages.txt" | cut -c1-12)
+  if [ ! -e "$toolchain/.complete" ]; then
+    local as_root=()
+    [ "$(id -u)" = 0 ] || as_root=(sudo)
+    "${as_root[@]}" apt-get update
+    xargs -a "$root/cmake/debian-packages.txt" "${as_root[@]}" apt-get install --yes
+    # A board's own PyTorch, if it has one, shows through and is kept.
+    python3 -m venv --system-site-packages "$toolchain"
+    "$toolchain/bin/pip" install cmake torch pytest huggingface_hub distributed ruff mypy
+    touch "$toolchain/.complete"
+  fi
+  toolchain_flags=("-DCMAKE_PREFIX_PATH=$("$toolchain/bin/python" -c \
+    'import importlib.util as u; print(u.find_spec("torch").submodule_search_locations[0])')")
+  tidy_flags=()
+}

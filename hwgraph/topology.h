@@ -1,0 +1,60 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/result.h"
+#include "base/units.h"
+#include "base/yaml.h"
+#include "hwgraph/hwgraph.h"
+
+namespace canopy {
+
+// One way; each direction has the whole bandwidth.
+struct LinkSpec {
+  std::optional<BytesPerSecond> bandwidth;
+  std::optional<Duration> latency;
+};
+
+struct NodeSpec {
+  std::string name;
+  std::string parent;     // empty at a root
+  std::string listen;     // tcp://HOST:PORT, or empty
+  std::string advertise;  // what children dial; defaults to `listen`
+  LinkSpec link;          // to the parent
+  std::vector<int> cpus;  // empty: all that the process may use
+  std::map<std::string, std::vector<std::string>> commands;
+  bool trust_peers = false;  // peers may run any command here
+  std::vector<std::filesystem::path> plugins;
+  std::string policy;
+  std::optional<Yaml> hardware;  // absent: discover
+  std::optional<Yaml> streams;   // read by tasks/stream.h
+  std::optional<Yaml> entry;     // the node's own map, for the place in later errors
+};
+
+struct Topology {
+  std::vector<NodeSpec> nodes;
+
+  // Fails with the names that exist.
+  Result<const NodeSpec*> find(std::string_view name) const;
+};
+
+Result<Topology> read_topology(const Yaml& document);
+Result<Topology> load_topology(const std::filesystem::path& path);
+
+// The hardware that the entry describes, for prediction. `discover` means this machine, cut to `cpus`.
+Result<HwGraph> modelled_hardware(const NodeSpec& node);
+
+// The hardware of a node that runs on this machine.
+struct LiveHardware {
+  HwGraph graph;          // the PUs that have an executor carry os_cpu
+  std::vector<int> cpus;  // those that the node may use
+  ByteCount memory = 0;   // what the process is really allowed, and no more than is declared
+};
+Result<LiveHardware> live_hardware(const NodeSpec& node);
+
+}  // namespace canopy

@@ -1,0 +1,1 @@
+canopy_library(messages SOURCES report.cpp PUBLIC canopy_tasks)

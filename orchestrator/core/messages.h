@@ -1,0 +1,266 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "hwgraph/topology.h"
+#include "orchestrator/core/report.h"
+#include "tasks/graph.h"
+#include "tasks/kind.h"
+
+// What nodes and clients say to each other. wire/ turns these into FlatBuffers.
+namespace canopy {
+
+// A connection, numbered by the driver. Only the parent's number is ever used again.
+using PeerId = std::uint32_t;
+inline constexpr PeerId kParent = 0;
+enum class PeerRole : std::uint8_t { parent, child, client };
+
+// Random, and new each time a node starts.
+using Incarnation = std::uint64_t;
+
+// Opaque tokens, each meaningful only to the node that made it. The next hop's is last.
+using Route = std::vector<std::uint32_t>;
+inline constexpr std::size_t kLongestRoute = 128;
+
+// Inputs above this size are named by their digest and sent in chunks.
+inline constexpr ByteCount kLargestInlineValue = 16'384;
+
+// A part is a whole run or one of its tasks, placed on one node. Each attempt has a new id.
+struct PartId {
+  Incarnation owner = 0;
+  std::uint64_t serial = 0;
+  auto operator<=>(const PartId&) const = default;
+};
+
+// ---- Between a parent and a child
+
+// The first one from a child is its request to join.
+struct Heartbeat {
+  std::string name;
+  std::int32_t pid = 0;
+  Instant sent;
+  // The least that the sender's clock at arrival has exceeded `sent` of the receiver's recent heartbeats.
+  std::optional<Duration> lag;
+  LinkSpec link;                     // as the child declares it
+  std::vector<std::string> lineage;  // the sender's ancestors, root first
+  std::vector<KindTraits> kinds;     // what can run on the sender's side of the link
+  bool watching = false;             // someone at or above the sender wants frame reports
+};
+
+struct JoinRefused {
+  std::string reason;
+};
+
+struct Leaving {};
+
+// ---- The search, hop by hop
+
+// The links between a run's owner and another node.
+struct Path {
+  Duration round_trip{};
+  std::optional<BytesPerSecond> bandwidth;  // of the narrowest
+  Duration backlog{};                       // for which data already on its way will occupy them
+};
+
+struct OfferedInput {
+  enum class Via : std::uint8_t { offer, digest, delivery };
+  Via via = Via::offer;
+  Value value;      // via offer
+  Digest digest{};  // via digest
+  Layout layout;    // via digest
+  ByteCount size = 0;
+  // Via delivery, from the part that produces it:
+  Duration ready{};
+  Incarnation producer = 0;
+  std::optional<BytesPerSecond> producer_bandwidth;
+};
+
+// Times in an offer and in its answer count from `release`.
+struct Offer {
+  enum class Mode : std::uint8_t {
+    run,   // admit it and start
+    hold,  // admit it, and wait for Commit
+    bid,   // reserve nothing, and say when a background task would finish
+  };
+  PartId part;
+  Mode mode = Mode::run;
+  std::shared_ptr<const Graph> graph;  // its inputs' values do not travel with it
+  std::vector<OfferedInput> inputs;
+  Instant release;                  // on the sender's clock
+  Duration expires = kForever;      // no task starts after this
+  double slack_share = 1;           // of the time to spare, what a held task keeps for itself
+  std::uint32_t queued_behind = 0;  // like background tasks that wait at the owner
+  std::optional<Duration> to_beat;  // the best bid so far
+  std::uint64_t stream = 0;         // unique in the tree; 0 outside a stream
+  std::uint64_t frame = 0;
+  std::optional<Route> directed;  // ask only the node at its end
+  Route way_back;                 // to the owner
+  Path path;
+};
+
+// A node's acceptance or bid.
+struct Placement {
+  std::string node;
+  Incarnation host = 0;
+  Route route;     // from the receiver of the answer
+  Route way_back;  // from the host to the owner
+  Path path;
+  std::optional<Duration> typical;  // when the owner will hear of the end
+  Duration promised{};              // the same by the bound; of a bid, the figure that ranks it
+  bool can_start = true;            // of a bid: a PU is nearly free
+  ByteCount output = 0;             // expected of the last task
+  std::vector<std::string> pus;     // by task
+};
+
+struct Answer {
+  PartId part;
+  std::optional<Placement> placement;
+  bool uncertain = false;  // a node was lost while it had the offer, and may have started it
+  std::vector<Candidate> candidates;
+};
+
+// ---- Between a run's owner and its hosts, along a route
+
+struct Commit {
+  PartId part;
+  bool output_leaves_node = false;
+};
+
+// Cancels what is left of a part, and frees its data.
+struct Release {
+  PartId part;
+};
+
+// Renews a part's lease. The reply is Gone, or nothing.
+struct Probe {
+  PartId part;
+};
+
+struct Gone {
+  PartId part;
+};
+
+struct Done {
+  PartId part;
+  Outcome outcome = Outcome::ok;
+  std::string reason;
+  std::vector<std::uint32_t> starts;  // by task: how often it was started
+  ByteCount output = 0;               // of the last task
+};
+
+// Asks for a part's output to be sent, as soon as it exists, to an input of another part.
+struct Deliver {
+  PartId part;
+  PartId consumer;
+  std::uint32_t slot = 0;
+  Route route;  // from the producer; empty if the consumer is on the same node
+};
+
+// Asks the owner for an input that was offered by its digest.
+struct Want {
+  Digest digest{};
+  bool urgent = false;
+};
+
+struct Chunk {
+  enum class For : std::uint8_t { cache, input, output };
+  PartId transfer;  // the sender's incarnation, and a serial of its own
+  For purpose = For::cache;
+  Digest digest{};  // for the cache
+  PartId part;      // for an input or output of a part
+  std::uint32_t slot = 0;
+  Layout layout;  // of the whole value
+  ByteCount size = 0;
+  ByteCount offset = 0;
+  Value piece;
+};
+
+struct Credit {
+  PartId transfer;
+  ByteCount received = 0;
+  bool refused = false;  // the receiver no longer wants it
+};
+
+// ---- From a client, or from a parent that asks on its behalf. `tag` pairs a reply with its request.
+
+struct Hello {};
+
+struct Submit {
+  std::uint64_t tag = 0;
+  std::shared_ptr<const Graph> graph;
+  std::vector<Value> inputs;  // those above kLargestInlineValue, and resident ones, carry their digest
+  Instant release;            // on the node's clock; the deadline counts from here
+};
+
+// Retrains the model of one of the node's streams, and swaps it in. Answered by a Report.
+struct Retrain {
+  std::uint64_t tag = 0;
+  std::string stream;
+};
+
+// The run's Report still follows.
+struct Cancel {
+  std::uint64_t tag = 0;
+};
+
+struct StatusRequest {
+  std::uint64_t tag = 0;
+};
+
+struct ExplainRequest {
+  std::uint64_t tag = 0;
+  std::optional<RunId> run;  // absent: the latest
+};
+
+// FrameReports follow for as long as the client is connected.
+struct Watch {};
+
+// ---- To a client
+
+// Answers Hello, and comes again every second as a sign of life.
+struct Welcome {
+  std::string name;
+  Instant now;
+  std::vector<KindTraits> kinds;  // of the whole tree
+};
+
+struct Report {
+  std::uint64_t tag = 0;
+  RunReport report;
+};
+
+struct StatusReply {
+  std::uint64_t tag = 0;
+  std::vector<NodeStatus> nodes;  // parents before their children
+};
+
+struct ExplainReply {
+  std::uint64_t tag = 0;
+  Explanation explanation;
+};
+
+// The request itself was wrong, and nothing came of it.
+struct RequestError {
+  std::uint64_t tag = 0;
+  std::string cause;
+};
+
+using Message =
+    std::variant<Heartbeat, JoinRefused, Leaving, Offer, Answer, Commit, Release, Probe, Gone, Done, Deliver,
+                 Want, Chunk, Credit, Hello, Submit, Retrain, Cancel, StatusRequest, ExplainRequest, Watch,
+                 Welcome, Report, StatusReply, ExplainReply, RequestError, FrameReport>;
+
+struct Envelope {
+  Message message;
+  Incarnation sender = 0;  // of this hop
+  Route route;             // what remains; empty when the receiver is the destination
+  Route trace;             // back to the origin, without the hop just made
+};
+
+}  // namespace canopy

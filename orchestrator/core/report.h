@@ -1,0 +1,96 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/units.h"
+#include "tasks/value.h"
+
+// What a node tells its users.
+namespace canopy {
+
+// Counts up on each node.
+using RunId = std::uint64_t;
+
+enum class Outcome : std::uint8_t { ok, late, refused, failed, cancelled };
+std::string_view to_string(Outcome outcome);
+
+struct TaskReport {
+  std::string id;
+  std::string node;  // empty if it was never placed
+  std::string pu;
+  std::uint32_t attempts = 0;
+};
+
+struct RunReport {
+  RunId run = 0;
+  Outcome outcome = Outcome::failed;
+  std::string reason;  // empty if ok
+  Duration latency{};
+  std::optional<Duration> predicted;  // the typical figure at admission
+  std::vector<TaskReport> tasks;
+  std::vector<NamedValue> outputs;
+};
+
+struct FrameReport {
+  std::string node;
+  std::string stream;
+  std::uint64_t frame = 0;
+  std::uint32_t model_version = 0;  // counts from 1; 0 for a stream without a model to retrain
+  RunReport report;
+};
+
+enum class PeerState : std::uint8_t { up, suspect, lost, draining };
+std::string_view to_string(PeerState state);
+
+struct PuStatus {
+  std::string name;
+  bool has_executor = false;
+  std::uint32_t tasks = 0;  // running or waiting
+};
+
+struct NodeStatus {
+  std::string name;
+  std::string parent;  // empty at a root
+  PeerState state = PeerState::up;
+  std::optional<std::int32_t> pid;
+  std::vector<PuStatus> pus;
+};
+
+enum class Verdict : std::uint8_t {
+  chosen,
+  slower,       // another would finish first
+  too_late,     // `predicted` is past `allowed`
+  harms,        // it would make the admitted task in `detail` late
+  calibrating,  // the kind has no estimate, and finding one here and now is not safe
+  busy,         // a queue or memory is full
+  unable,       // it can never run the task; `detail` says why
+  unreachable,
+};
+std::string_view to_string(Verdict verdict);
+
+// One place that was considered for a task. Times count from the run's release.
+struct Candidate {
+  std::string task;
+  std::string node;
+  std::string pu;  // empty if the verdict is on the whole node
+  Verdict verdict = Verdict::unable;
+  std::optional<Duration> predicted;
+  std::optional<Duration> allowed;
+  std::string detail;
+};
+// A sentence without the task's name, such as "cam/cpu0 would end at 131ms, after the 100ms allowed".
+std::string describe(const Candidate& candidate);
+
+struct Explanation {
+  RunId run = 0;
+  std::optional<Outcome> outcome;  // absent while the run lasts
+  std::string reason;
+  std::vector<Candidate> candidates;
+  std::uint64_t omitted = 0;  // candidates past the limit that a node keeps for a run
+};
+
+}  // namespace canopy

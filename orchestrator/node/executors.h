@@ -1,0 +1,42 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "hwgraph/hwgraph.h"
+#include "orchestrator/core/execution.h"
+
+namespace canopy {
+
+// Runs jobs on persistent threads and worker processes, each pinned to its PU and started on first use.
+// Callers serialise launch, cancel and forget. None of them waits for an executor, and each may be called
+// from within `finished`: a job launched there on the same executor starts without a wake-up.
+class Executors {
+ public:
+  struct Callbacks {
+    // On the executor's own thread. If that is a background executor it may be starved at any moment,
+    // so it must take no lock that others wait for.
+    std::function<void(Finished&&)> finished;
+    // For TaskContext::submit, on the executor's thread.
+    std::function<Result<>(const std::string& graph, std::vector<NamedValue> inputs)> submit;
+  };
+
+  // `kinds` must outlive this object.
+  Executors(const HwGraph& hardware, const KindCatalog& kinds, Callbacks callbacks);
+  // Cancels every job, ends every worker and joins every thread. `finished` may be called until it returns.
+  ~Executors();
+
+  void launch(Launch&& launch);
+  // Does nothing if the job has finished.
+  void cancel(ExecutorId executor, JobId job);
+  // Destroys a stateful instance.
+  void forget(ExecutorId executor, std::uint64_t instance);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace canopy

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/result.h"
+#include "hwgraph/topology.h"
+#include "orchestrator/core/messages.h"
+
+namespace canopy {
+
+struct TransportConfig {
+  std::string name;  // picks the keys and the local socket under CANOPY_HOME
+  Incarnation incarnation = 0;
+  std::string listen;       // for children and remote clients; empty for none
+  std::string parent_name;  // empty at a root
+  std::string parent_address;
+  std::optional<LinkSpec> emulated_link;  // delays and paces both directions of the link to the parent
+};
+
+// A node's sockets: one to its parent, one for children and remote clients, one for local clients.
+// Callers serialise send and receive, from any thread. wait and wake need no lock.
+class Transport {
+ public:
+  struct Receiver {
+    std::function<void(PeerId, PeerRole, Envelope&&)> message;  // verified, from a listed key
+    // The connection is gone for good, or was closed because its queue passed the bound.
+    std::function<void(PeerId)> closed;
+  };
+
+  // Fails if the name is running here already, the address is taken or the parent's key is unknown.
+  static Result<std::unique_ptr<Transport>> open(const TransportConfig& config);
+  // Gives queued messages a brief moment to leave.
+  virtual ~Transport() = default;
+
+  // Never blocks. A message for a connection that is down is lost, which the protocol allows for.
+  virtual void send(PeerId peer, const Envelope& envelope) = 0;
+  // Hands over a bounded batch of what has arrived; wait returns at once if more is left.
+  // The receiver may call send.
+  virtual void receive(const Receiver& receiver) = 0;
+  // Forgets a child or client. If it speaks again, it has a new id.
+  virtual void drop(PeerId peer) = 0;
+
+  // On one thread only. Returns when receive has work, wake was called, or `until` has come.
+  virtual void wait(Instant until) = 0;
+  virtual void wake() = 0;
+
+  // Why the parent has not let this node in, if the handshake says so: an unlisted key or a wrong one.
+  virtual std::optional<std::string> rejection() const = 0;
+};
+
+}  // namespace canopy

@@ -1,0 +1,108 @@
+#include "tasks/graph.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/yaml.h"
+
+namespace canopy {
+namespace {
+
+bool in_range(std::optional<Duration> time) {
+  return !time || (*time >= Duration::zero() && *time < kForever);
+}
+
+bool within_limits(const Task& task, const Graph& graph) {
+  constexpr ByteCount kLargestFigure = 1ULL << 50;
+  const auto valid_source = [&](const Source& source) {
+    return source.index < (source.is_task() ? graph.tasks.size() : graph.inputs.size());
+  };
+  return std::ranges::all_of(task.after, valid_source) && in_range(task.deadline) && in_range(task.time) &&
+         std::ranges::all_of(task.time_by_class, [](const auto& entry) { return in_range(entry.second); }) &&
+         std::isfinite(task.memory_bandwidth) && task.memory_bandwidth >= 0 && task.needs.cores >= 1 &&
+         task.output <= kLargestFigure && task.needs.memory <= kLargestFigure;
+}
+
+struct Visit {
+  std::uint32_t task;
+  std::size_t next_source = 0;
+};
+
+Error cycle_error(const Graph& graph, std::span<const Visit> stack, std::uint32_t repeated) {
+  constexpr std::size_t kMostNamed = 12;
+  std::vector<std::string_view> ids;
+  for (auto visit = std::ranges::find(stack, repeated, &Visit::task); visit != stack.end(); ++visit) {
+    ids.emplace_back(ids.size() < kMostNamed ? std::string_view(graph.tasks[visit->task].id) : "...");
+    if (ids.size() > kMostNamed) break;
+  }
+  return Error("tasks form a cycle: {} after {}", fmt::join(ids, " after "), graph.tasks[repeated].id);
+}
+
+}  // namespace
+
+Result<std::vector<std::uint32_t>> execution_order(const Graph& graph) {
+  const std::size_t count = graph.tasks.size();
+  if (count == 0) return Error("the graph has no tasks");
+  if (count > kMostTasks) return Error("the graph has {} tasks; the limit is {}", count, kMostTasks);
+  if (!in_range(graph.deadline)) return Error("the graph's deadline is out of range");
+  if (std::ranges::any_of(graph.outputs, [&](std::uint32_t task) { return task >= count; })) {
+    return Error("an output names no task");
+  }
+  for (const Task& task : graph.tasks) {
+    if (!within_limits(task, graph)) return Error("task '{}' has a value that is out of range", task.id);
+  }
+
+  enum class Mark : std::uint8_t { unseen, open, done };
+  std::vector<Mark> marks(count, Mark::unseen);
+  std::vector<std::uint32_t> order;
+  order.reserve(count);
+  std::vector<Visit> stack;
+  for (std::uint32_t root = 0; root < count; ++root) {
+    if (marks[root] == Mark::unseen) stack.push_back({root});
+    while (!stack.empty()) {
+      Visit& visit = stack.back();
+      marks[visit.task] = Mark::open;
+      const std::vector<Source>& after = graph.tasks[visit.task].after;
+      if (visit.next_source == after.size()) {
+        marks[visit.task] = Mark::done;
+        order.push_back(visit.task);
+        stack.pop_back();
+      } else if (const Source& source = after[visit.next_source++]; source.is_task()) {
+        if (marks[source.index] == Mark::open) return cycle_error(graph, stack, source.index);
+        if (marks[source.index] == Mark::unseen) stack.push_back({source.index});
+      }
+    }
+  }
+  return order;
+}
+
+Result<std::vector<Value>> bind_inputs(const Graph& graph, std::vector<NamedValue> given) {
+  std::vector<std::optional<Value>> bound(graph.inputs.size());
+  for (NamedValue& input : given) {
+    const auto match = std::ranges::find(graph.inputs, input.name, &GraphInput::name);
+    if (match == graph.inputs.end()) {
+      std::vector<std::string_view> names;
+      names.reserve(graph.inputs.size());
+      for (const GraphInput& known : graph.inputs) names.emplace_back(known.name);
+      return Error("the graph has no input named '{}'{}", input.name, suggestion(input.name, names));
+    }
+    std::optional<Value>& slot = bound[static_cast<std::size_t>(match - graph.inputs.begin())];
+    if (slot) return Error("input '{}' is given twice", input.name);
+    slot = std::move(input.value);
+  }
+
+  std::vector<Value> values;
+  values.reserve(bound.size());
+  for (std::size_t i = 0; i < bound.size(); ++i) {
+    const std::optional<Value>& value = bound[i] ? bound[i] : graph.inputs[i].value;
+    if (!value) return Error("input '{}' was not given", graph.inputs[i].name);
+    if (value->size() > kLargestValue)
+      return Error("input '{}' is larger than the limit of 1GiB", graph.inputs[i].name);
+    values.push_back(*value);
+  }
+  return values;
+}
+
+}  // namespace canopy

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "base/units.h"
+#include "tasks/value.h"
+
+namespace canopy {
+
+inline constexpr std::size_t kMostTasks = 1'000'000;
+inline constexpr ByteCount kLargestValue = 1ULL << 30;
+
+// Where a task gets one of the values that it receives.
+struct Source {
+  enum class From : std::uint8_t { task, input };
+  From from = From::task;
+  std::uint32_t index = 0;  // into Graph::tasks or Graph::inputs
+  // Bytes that cross this edge in a prediction, where that is not the parent's whole output.
+  std::optional<ByteCount> size;
+
+  bool is_task() const { return from == From::task; }
+};
+
+struct Needs {
+  std::string pu_class;  // empty: any class that the kind runs on
+  std::uint32_t cores = 1;
+  ByteCount memory = 0;
+};
+
+enum class Retry : std::uint8_t {
+  by_kind,     // pure kinds may run again after a fault
+  never,       // starts at most once
+  idempotent,  // may run again although its kind has effects
+};
+
+struct Task {
+  std::string id;
+  std::string kind;
+  std::vector<Source> after;
+  std::string params;                // a JSON object, or empty
+  std::optional<Duration> deadline;  // from the run's release
+  std::optional<Duration> time;      // on classes of PU that time_by_class does not name
+  std::vector<std::pair<std::string, Duration>> time_by_class;
+  ByteCount output = 0;
+  BytesPerSecond memory_bandwidth = 0;
+  Needs needs;
+  std::string node;  // pins; empty for none
+  std::string pu;
+  std::string within;
+  bool stays_with_submitter = false;  // it reads a path or URL, which only the submitting node resolves
+  Retry retry = Retry::by_kind;
+
+  std::optional<Duration> time_on(std::string_view pu_class) const {
+    for (const auto& [name, duration] : time_by_class) {
+      if (name == pu_class) return duration;
+    }
+    return time;
+  }
+};
+
+struct GraphInput {
+  std::string name;
+  std::optional<Value> value;  // bound by the file; otherwise given at submit
+  // Loaded once and kept by whatever runs the task, as a model is. Its first use on a PU is slow.
+  bool resident = false;
+};
+
+// Tasks are in file order, which need not be an order of execution.
+struct Graph {
+  std::optional<Duration> deadline;
+  std::vector<GraphInput> inputs;
+  std::vector<Task> tasks;
+  std::vector<std::uint32_t> outputs;  // tasks whose output returns to the client, under their id
+};
+
+// Task indices with parents first, and otherwise in file order. Fails on an index out of range, a cycle,
+// an empty graph or a value past a limit, so it also vets a graph that came from a peer.
+Result<std::vector<std::uint32_t>> execution_order(const Graph& graph);
+
+// One value for each of the graph's inputs. Fails on a missing, unknown or oversized one.
+Result<std::vector<Value>> bind_inputs(const Graph& graph, std::vector<NamedValue> given);
+
+}  // namespace canopy

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <filesystem>
+
+#include "base/result.h"
+#include "base/yaml.h"
+#include "tasks/graph.h"
+#include "tasks/kind.h"
+
+namespace canopy {
+
+// Reads a task graph or a WfFormat workflow. Errors name the file, line and cause.
+Result<Graph> read_graph(const Yaml& document, const KindCatalog& kinds);
+Result<Graph> load_graph(const std::filesystem::path& path, const KindCatalog& kinds);
+
+}  // namespace canopy

@@ -1,0 +1,1 @@
+canopy_test(base SOURCES base_test.cpp LINK canopy_base)

@@ -1,0 +1,73 @@
+#include "base/files.h"
+#include "base/units.h"
+#include "base/yaml.h"
+#include "tests/support/support.h"
+
+namespace canopy {
+namespace {
+
+using namespace std::chrono_literals;
+using test::error_of;
+using testing::HasSubstr;
+
+TEST(Units, ParsesWhatPeopleType) {
+  EXPECT_EQ(*parse_duration("100ms"), 100ms);
+  EXPECT_EQ(*parse_duration("1.5 s"), 1500ms);
+  EXPECT_EQ(*parse_duration("0"), 0ms);
+  EXPECT_EQ(*parse_size("40kB"), 40'000U);
+  EXPECT_EQ(*parse_size("2MiB"), 2U << 20);
+  EXPECT_EQ(*parse_bandwidth("100Mbit/s"), 12.5e6);
+  EXPECT_EQ(*parse_frequency("12.5 fps"), 12.5);
+}
+
+TEST(Units, RefusesWhatIsAmbiguous) {
+  EXPECT_THAT(error_of(parse_duration("100")), HasSubstr("needs a unit"));
+  EXPECT_THAT(error_of(parse_duration("1,5s")), HasSubstr("with a point"));
+  EXPECT_THAT(error_of(parse_duration("-1s")), HasSubstr("negative"));
+  EXPECT_THAT(error_of(parse_duration("1e30s")), HasSubstr("above the limit"));
+  EXPECT_THAT(error_of(parse_size("1Mb")), HasSubstr("unknown unit 'Mb'"));
+}
+
+TEST(Units, FormatsThreeDigits) {
+  EXPECT_EQ(format_duration(1234567ns), "1.23ms");
+  EXPECT_EQ(format_duration(999'999ns), "1ms");
+  EXPECT_EQ(format_duration(3600s), "3600s");
+  EXPECT_EQ(format_size(40'000), "40kB");
+}
+
+TEST(Yaml, ErrorsNameThePlace) {
+  const Yaml document = Yaml::parse("a: 1\ndedline: 5 parsecs\n", "g.yaml").value();
+  EXPECT_EQ(error_of(attempt([&] { document.allow_keys({"a", "deadline"}); })),
+            "g.yaml:2:1: unknown key 'dedline'; did you mean 'deadline'?");
+  EXPECT_THAT(error_of(attempt([&] { document.at("dedline").duration(); })),
+              HasSubstr("g.yaml:2:10: '5 parsecs'"));
+  EXPECT_THAT(error_of(Yaml::parse("a: 1\na: 2\n", "g.yaml")), HasSubstr("g.yaml:2:1: duplicate key 'a'"));
+  EXPECT_THAT(error_of(Yaml::parse("a: [1\n", "g.yaml")), HasSubstr("not valid YAML"));
+  EXPECT_THAT(error_of(Yaml::parse("a: 1\n---\na: 2\n", "g.yaml")), HasSubstr("second document"));
+}
+
+TEST(Yaml, ResolvesMergeKeys) {
+  const Yaml document = Yaml::parse("x: &x {a: 1, b: 2}\ny: {<<: *x, b: 03}\n", "g.yaml").value();
+  EXPECT_EQ(document.at("y").json(), R"({"b":"03","a":"1"})");
+}
+
+TEST(Yaml, RefusesRunawayAliases) {
+  std::string text = "a0: &a0 [x, x, x, x, x, x, x, x, x, x]\n";
+  for (int i = 1; i < 10; ++i) {
+    text += fmt::format("a{0}: &a{0} [*a{1}, *a{1}, *a{1}, *a{1}, *a{1}, *a{1}, *a{1}, *a{1}]\n", i, i - 1);
+  }
+  EXPECT_THAT(error_of(Yaml::parse(text, "g.yaml")), HasSubstr("values"));
+  EXPECT_THAT(error_of(Yaml::parse("a: &a [*a]\n", "g.yaml")), HasSubstr("alias of itself"));
+}
+
+TEST(Files, ReadsBackWhatWasReplaced) {
+  const test::TempFolder folder;
+  folder.write("file", "old");
+  const auto path = folder.write("file", "newer");
+  EXPECT_EQ(*read_file(path, 5), "newer");
+  EXPECT_THAT(error_of(read_file(path, 4)), HasSubstr("limit of 4B"));
+  EXPECT_THAT(error_of(read_file(folder.path() / "absent", 4)), HasSubstr("No such file"));
+}
+
+}  // namespace
+}  // namespace canopy
