@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "base/result.h"
+#include "base/units.h"
+#include "tasks/vision/detection/detector.h"
+
+namespace canopy {
+
+struct LabelledFrame {
+  Image image;
+  std::vector<Box> boxes;  // in pixels of the image, with the student's label indices
+};
+
+// What `teacher` finds in `image`, as labels for `student`. Classes that the student lacks are left out, and it is
+// an error if it lacks them all. `min_score` overrides that of the teacher's card.
+Result<std::vector<Box>> label_frame(Detector& teacher, const Card& student, const Image& image,
+                                     std::optional<float> min_score = {});
+
+// What is unset takes the family's default.
+struct TrainingOptions {
+  std::optional<int> epochs;
+  std::optional<double> learning_rate;  // at its peak
+  // How many of the first layers with weights (Conv, Gemm, MatMul, normalisations), in the graph's order, stay as
+  // they are. A negative number, -N, trains only the last N. What the frozen layers compute is kept between epochs.
+  std::optional<int> frozen_layers;
+  std::optional<int> batch_size;
+  std::uint64_t seed = 0;
+  int threads = 1;
+  ByteCount cache_limit = ByteCount{1} << 30;  // for kept features; frames past it are computed again each epoch
+};
+
+struct TrainingProgress {
+  int epoch = 0;  // from 1
+  int epochs = 0;
+  int step = 0;  // from 1, over all epochs
+  int steps = 0;
+  float loss = 0;  // the mean of this epoch so far
+};
+
+// All are optional, and are called on the training thread.
+struct TrainingHooks {
+  std::function<bool()> cancelled;                        // asked before each step; true ends it with an error
+  std::function<void(const TrainingProgress&)> progress;  // after each step
+  std::function<void(Value)> save_checkpoint;             // after each epoch but the last
+  // A checkpoint to go on from. One of another model, other frames or other options is an error.
+  std::optional<Value> resume;
+};
+
+// The student with new weights and the same card. Equal arguments give equal weights, also across a resume.
+Result<DetectorModel> fine_tune(const DetectorModel& student, std::span<const LabelledFrame> frames,
+                                const TrainingOptions& options = {}, const TrainingHooks& hooks = {});
+
+}  // namespace canopy
