@@ -4,3 +4,11 @@ canopy_library(tasks
   SOURCES graph.cpp kind.cpp value.cpp
   PUBLIC canopy_base
   PRIVATE system::sodium)
+
+add_subdirectory(basic)
+
+canopy_library(builtin
+  SOURCES builtin.cpp
+  PUBLIC canopy_tasks
+  PRIVATE
+    canopy_basic)
