@@ -1,7 +1,14 @@
 canopy_system_library(sodium sodium.h)
 
 canopy_library(tasks
-  SOURCES graph.cpp kind.cpp value.cpp
+  SOURCES
+    graph.cpp
+    graph_builder.cpp
+    graph_draft.cpp
+    graph_file.cpp
+    kind.cpp
+    value.cpp
+    wfformat.cpp
   PUBLIC canopy_base
   PRIVATE system::sodium)
 

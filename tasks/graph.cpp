@@ -42,7 +42,12 @@ Error cycle_error(const Graph& graph, std::span<const Visit> stack, std::uint32_
 
 }  // namespace
 
-Result<std::vector<std::uint32_t>> execution_order(const Graph& graph) {
+Result<std::vector<std::uint32_t>> execution_order(const Graph& graph,
+                                                   std::optional<std::uint32_t>* culprit) {
+  const auto blame = [&](std::uint32_t task, Error error) {
+    if (culprit != nullptr) *culprit = task;
+    return error;
+  };
   const std::size_t count = graph.tasks.size();
   if (count == 0) return Error("the graph has no tasks");
   if (count > kMostTasks) return Error("the graph has {} tasks; the limit is {}", count, kMostTasks);
@@ -50,8 +55,9 @@ Result<std::vector<std::uint32_t>> execution_order(const Graph& graph) {
   if (std::ranges::any_of(graph.outputs, [&](std::uint32_t task) { return task >= count; })) {
     return Error("an output names no task");
   }
-  for (const Task& task : graph.tasks) {
-    if (!within_limits(task, graph)) return Error("task '{}' has a value that is out of range", task.id);
+  for (std::uint32_t i = 0; i < count; ++i) {
+    if (within_limits(graph.tasks[i], graph)) continue;
+    return blame(i, Error("task '{}' has a value that is out of range", graph.tasks[i].id));
   }
 
   enum class Mark : std::uint8_t { unseen, open, done };
@@ -70,7 +76,9 @@ Result<std::vector<std::uint32_t>> execution_order(const Graph& graph) {
         order.push_back(visit.task);
         stack.pop_back();
       } else if (const Source& source = after[visit.next_source++]; source.is_task()) {
-        if (marks[source.index] == Mark::open) return cycle_error(graph, stack, source.index);
+        if (marks[source.index] == Mark::open) {
+          return blame(source.index, cycle_error(graph, stack, source.index));
+        }
         if (marks[source.index] == Mark::unseen) stack.push_back({source.index});
       }
     }

@@ -80,7 +80,9 @@ struct Graph {
 
 // Task indices with parents first, and otherwise in file order. Fails on an index out of range, a cycle,
 // an empty graph or a value past a limit, so it also vets a graph that came from a peer.
-Result<std::vector<std::uint32_t>> execution_order(const Graph& graph);
+// If one task is at fault, `culprit` is set to it.
+Result<std::vector<std::uint32_t>> execution_order(const Graph& graph,
+                                                   std::optional<std::uint32_t>* culprit = nullptr);
 
 // One value for each of the graph's inputs. Fails on a missing, unknown or oversized one.
 Result<std::vector<Value>> bind_inputs(const Graph& graph, std::vector<NamedValue> given);

@@ -13,4 +13,8 @@ namespace canopy {
 Result<Graph> read_graph(const Yaml& document, const KindCatalog& kinds);
 Result<Graph> load_graph(const std::filesystem::path& path, const KindCatalog& kinds);
 
+// Reads a task graph whose `after` lists may also name `first`, as a stream's graph names its decoder.
+// `first` becomes task 0 just as it is: its kind is neither looked up nor asked to prepare it.
+Result<Graph> read_graph(const Yaml& document, const KindCatalog& kinds, Task first);
+
 }  // namespace canopy

@@ -1,0 +1,116 @@
+#include "tasks/graph_file.h"
+
+#include "base/files.h"
+#include "tasks/graph_draft.h"
+#include "tasks/wfformat.h"
+
+namespace canopy {
+namespace {
+
+void read_time(const Yaml& time, Task& task) {
+  if (!time.is_map()) {
+    task.time = time.duration();
+    return;
+  }
+  for (const auto& [pu_class, duration] : time.entries()) {
+    if (pu_class == "default") {
+      task.time = duration.duration();
+    } else {
+      task.time_by_class.emplace_back(pu_class, duration.duration());
+    }
+  }
+}
+
+Needs read_needs(const Yaml& map) {
+  map.allow_keys({"pu", "cores", "memory"});
+  Needs needs;
+  if (const auto pu = map.find("pu")) needs.pu_class = pu->text();
+  if (const auto cores = map.find("cores"))
+    needs.cores = static_cast<std::uint32_t>(cores->integer(1, kMostCores));
+  if (const auto memory = map.find("memory")) needs.memory = memory->size();
+  return needs;
+}
+
+Retry read_retry(const Yaml& value) {
+  const std::string word = value.text();
+  if (word == "never") return Retry::never;
+  if (word == "idempotent") return Retry::idempotent;
+  value.fail(fmt::format("retry is 'never' or 'idempotent', not '{}'", word));
+}
+
+std::vector<GraphDraft::Reference> read_references(const std::optional<Yaml>& list) {
+  std::vector<GraphDraft::Reference> references;
+  if (!list) return references;
+  for (const Yaml& item : list->items()) references.push_back({item.text(), item});
+  return references;
+}
+
+GraphDraft::Entry read_task(const Yaml& map) {
+  map.allow_keys({"id", "kind", "after", "params", "deadline", "time", "output", "uses", "needs", "node",
+                  "pu", "within", "retry"});
+  Task task;
+  task.id = map.at("id").text();
+  task.kind = map.at("kind").text();
+  if (const auto deadline = map.find("deadline")) task.deadline = deadline->duration();
+  if (const auto time = map.find("time")) read_time(*time, task);
+  if (const auto output = map.find("output")) task.output = output->size();
+  if (const auto uses = map.find("uses")) {
+    uses->allow_keys({"memory"});
+    if (const auto memory = uses->find("memory")) task.memory_bandwidth = memory->bandwidth();
+  }
+  if (const auto needs = map.find("needs")) task.needs = read_needs(*needs);
+  if (const auto node = map.find("node")) task.node = node->text();
+  if (const auto pu = map.find("pu")) task.pu = pu->text();
+  if (const auto within = map.find("within")) task.within = within->text();
+  if (const auto retry = map.find("retry")) task.retry = read_retry(*retry);
+  return {std::move(task), read_references(map.find("after")), map, map.find("params")};
+}
+
+void read_inputs(const Yaml& inputs, GraphDraft& draft) {
+  if (!inputs.is_map()) {
+    for (const Yaml& name : inputs.items()) draft.add_input({name.text()}, name);
+    return;
+  }
+  for (const auto& [name, file] : inputs.entries()) {
+    GraphInput input{name};
+    if (inputs.find(name)) input.value = Value(file.unwrap(read_file(file.path(), kLargestValue)));
+    draft.add_input(std::move(input), file);
+  }
+}
+
+Graph read_into(GraphDraft draft, const Yaml& document) {
+  if (document.is_map() && document.find("workflow") && !document.find("tasks")) {
+    read_workflow(document, draft);
+    return std::move(draft).finish(document);
+  }
+  document.allow_keys({"deadline", "inputs", "tasks", "outputs"});
+  if (const auto deadline = document.find("deadline")) draft.set_deadline(deadline->duration(), deadline);
+  if (const auto inputs = document.find("inputs")) read_inputs(*inputs, draft);
+  const Yaml tasks = document.at("tasks");
+  if (!tasks.is_list()) tasks.fail("'tasks' must be a list, with a '-' before each task");
+  for (const Yaml& task : tasks.items()) draft.add_task(read_task(task));
+  for (auto& output : read_references(document.find("outputs"))) draft.add_output(std::move(output));
+  return std::move(draft).finish(tasks);
+}
+
+}  // namespace
+
+Result<Graph> read_graph(const Yaml& document, const KindCatalog& kinds) {
+  return attempt([&] { return read_into(GraphDraft(kinds), document); });
+}
+
+Result<Graph> read_graph(const Yaml& document, const KindCatalog& kinds, Task first) {
+  return attempt([&] {
+    GraphDraft draft(kinds);
+    draft.add_task({.task = std::move(first), .prepared = true});
+    return read_into(std::move(draft), document);
+  });
+}
+
+Result<Graph> load_graph(const std::filesystem::path& path, const KindCatalog& kinds) {
+  const auto document = Yaml::load(path);
+  if (!document) return document.error();
+  return read_graph(*document, kinds);
+}
+
+}  // namespace canopy
