@@ -13,6 +13,7 @@ canopy_library(tasks
   PRIVATE system::sodium)
 
 add_subdirectory(basic)
+add_subdirectory(vision)
 
 canopy_library(builtin
   SOURCES builtin.cpp

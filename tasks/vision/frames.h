@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -35,7 +36,10 @@ class FrameReader {
   virtual Result<> skip(std::uint64_t count) = 0;
 };
 
-// `count` frames spread evenly over a source, or all of them if it has fewer. Of a live source, the next `count`.
+// `count` frames spread evenly over a source, or all of them if it has fewer. Of a live source, the next
+// `count`.
 Result<std::vector<Image>> sample_frames(const std::string& source, std::size_t count);
+// The same frames, one at a time, until `visit` returns false.
+Result<> visit_samples(const std::string& source, std::size_t count, const std::function<bool(Image)>& visit);
 
 }  // namespace canopy

@@ -45,6 +45,9 @@ Result<std::string> encode_png(const Image& image);
 // JPEG or PNG, by the path's extension.
 Result<> save_image(const Image& image, const std::filesystem::path& path);
 
+// Such as ".jpg" for IMG_1.JPG.
+std::string lower_case_extension(const std::filesystem::path& path);
+
 // A u8 tensor of shape [height, width, 3].
 Value to_value(Image image);
 // Takes such a tensor, or the bytes of an image file.

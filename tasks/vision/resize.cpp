@@ -1,0 +1,107 @@
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "tasks/vision/image.h"
+
+namespace canopy {
+namespace {
+
+// Along one axis: output i is the weighted sum of `span` inputs, starting at first[i].
+struct Filter {
+  int span;
+  std::vector<int> first;
+  std::vector<float> weights;
+};
+
+Filter area_filter(int inputs, int outputs) {
+  const double scale = static_cast<double>(inputs) / outputs;
+  Filter filter{inputs % outputs == 0 ? inputs / outputs : static_cast<int>(scale) + 2};
+  for (int i = 0; i < outputs; ++i) {
+    const double start = i * scale;
+    const int first = static_cast<int>(start);
+    filter.first.push_back(first);
+    for (int at = first; at < first + filter.span; ++at) {
+      const double covered = std::min<double>(at + 1, start + scale) - std::max<double>(at, start);
+      filter.weights.push_back(static_cast<float>(std::max(covered, 0.0) / scale));
+    }
+  }
+  return filter;
+}
+
+// `position` gives the input coordinate of an output.
+template <class Position>
+Filter two_tap_filter(int inputs, int outputs, Position position) {
+  Filter filter{2};
+  for (int i = 0; i < outputs; ++i) {
+    const double at = std::clamp<double>(position(i, static_cast<double>(inputs) / outputs), 0, inputs - 1);
+    const auto fraction = static_cast<float>(at - std::floor(at));
+    filter.first.push_back(static_cast<int>(at));
+    filter.weights.insert(filter.weights.end(), {1 - fraction, fraction});
+  }
+  return filter;
+}
+
+double centre_position(int i, double scale) { return (i + 0.5) * scale - 0.5; }
+
+// Gives the second input the share of the output that lies beyond the first.
+double coverage_position(int i, double scale) {
+  const double first = std::floor(i * scale);
+  const double beyond = std::max(0.0, i + 1 - (first + 1) / scale);
+  return first + beyond - std::floor(beyond);
+}
+
+// One pixel and a spare lane, so that its channels take one instruction.
+using Pixel = float __attribute__((vector_size(16)));
+
+Image apply(const Image& image, const Filter& across, const Filter& down) {
+  Image result(static_cast<int>(across.first.size()), static_cast<int>(down.first.size()));
+  const int input_values = image.width * 3;
+  std::vector<float> blended(input_values + across.span * 3 + 1);
+  std::vector<float> shrunk(result.width * 3 + 1);
+  for (int y = 0; y < result.height; ++y) {
+    std::fill_n(blended.begin(), input_values, 0.0F);
+    for (int tap = 0; tap < down.span; ++tap) {
+      const float weight = down.weights[y * down.span + tap];
+      if (weight == 0) continue;
+      const std::uint8_t* row = image.row(std::min(down.first[y] + tap, image.height - 1));
+      for (int i = 0; i < input_values; ++i) blended[i] += weight * row[i];
+    }
+    for (int x = 0; x < result.width; ++x) {
+      Pixel sum = {0.5F, 0.5F, 0.5F, 0.5F};
+      for (int tap = 0; tap < across.span; ++tap) {
+        Pixel input;
+        std::memcpy(&input, &blended[(across.first[x] + tap) * 3], sizeof input);
+        sum += input * across.weights[x * across.span + tap];
+      }
+      std::memcpy(&shrunk[x * 3], &sum, sizeof sum);
+    }
+    std::transform(shrunk.begin(), shrunk.end() - 1, result.row(y),
+                   [](float value) { return static_cast<std::uint8_t>(value); });
+  }
+  return result;
+}
+
+template <class Position>
+Image interpolate(const Image& image, int width, int height, Position position) {
+  return apply(image, two_tap_filter(image.width, width, position),
+               two_tap_filter(image.height, height, position));
+}
+
+}  // namespace
+
+Image resize_area(const Image& image, int width, int height) {
+  if (width == image.width && height == image.height) return image;
+  // OpenCV averages only if neither axis grows, and detectors are trained on what it does.
+  if (width > image.width || height > image.height) {
+    return interpolate(image, width, height, coverage_position);
+  }
+  return apply(image, area_filter(image.width, width), area_filter(image.height, height));
+}
+
+Image resize_bilinear(const Image& image, int width, int height) {
+  if (width == image.width && height == image.height) return image;
+  return interpolate(image, width, height, centre_position);
+}
+
+}  // namespace canopy

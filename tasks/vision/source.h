@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace canopy {
+
+// Whether a source of frames is a URL rather than a path.
+bool is_url(std::string_view source);
+
+// The source as messages may show it: a URL loses its user, password and query.
+std::string without_secrets(std::string_view source);
+
+}  // namespace canopy
