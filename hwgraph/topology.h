@@ -30,7 +30,7 @@ struct NodeSpec {
   std::map<std::string, std::vector<std::string>> commands;
   bool trust_peers = false;  // peers may run any command here
   std::vector<std::filesystem::path> plugins;
-  std::string policy;
+  std::string policy = "default";
   std::optional<Yaml> hardware;  // absent: discover
   std::optional<Yaml> streams;   // read by tasks/stream.h
   std::optional<Yaml> entry;     // the node's own map, for the place in later errors
@@ -43,6 +43,10 @@ struct Topology {
   Result<const NodeSpec*> find(std::string_view name) const;
 };
 
+// Node names become file and socket names. Fails with the rule that `name` breaks.
+Result<> check_node_name(std::string_view name);
+
+// Leaves `hardware`, `plugins` and `streams` unopened: their files may be on another machine.
 Result<Topology> read_topology(const Yaml& document);
 Result<Topology> load_topology(const std::filesystem::path& path);
 

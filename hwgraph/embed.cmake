@@ -1,0 +1,10 @@
+# cmake -DFILES=... -DOUTPUT=... -P embed.cmake writes each file as {folder, stem, text} for catalogue.cpp.
+set(entries "")
+foreach(path IN LISTS FILES)
+  cmake_path(GET path STEM LAST_ONLY stem)
+  cmake_path(GET path PARENT_PATH parent)
+  cmake_path(GET parent FILENAME folder)
+  file(READ "${path}" text)
+  string(APPEND entries "{\"${folder}\", \"${stem}\", R\"embedded(${text})embedded\"},\n")
+endforeach()
+file(WRITE "${OUTPUT}" "${entries}")

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+
+#include "base/result.h"
+#include "base/yaml.h"
+#include "hwgraph/hwgraph.h"
+
+// From a description of hardware to its graph. For the hardware of a node, see topology.h.
+namespace canopy {
+
+// The value of a `hardware` key: a source, or a map of `base`, `components` and `links`.
+Result<HwGraph> read_hardware(const Yaml& hardware);
+
+// `source` is discover, none, a device's name, an hwloc XML file, or a YAML file that holds such a map.
+Result<HwGraph> load_hardware(const std::string& source);
+
+// Whether load_hardware would read `source` as a YAML file.
+bool is_yaml_source(const std::string& source);
+
+}  // namespace canopy

@@ -1,0 +1,48 @@
+# NVIDIA Jetson AGX Orin 64 GB, in its MAXN power mode. No figure was measured.
+# From the Linux device tree: the CPU clusters and their caches.
+# Second-hand: the system cache, the GPU, the number of engines, the memory and its peak bandwidth.
+# Unverified: that there is one VIC, and that the engines reach the memory controller directly.
+components:
+  - name: soc
+    kind: package
+    model: Orin
+    components:
+      - name: cluster0
+        kind: cluster
+        components:
+          - {name: cpu0..3, kind: cpu, model: Orin Cortex-A78AE 2.2GHz}
+          - {name: l1-0..3, kind: cache, level: 1, capacity: 64KiB}
+          - {name: l2-0..3, kind: cache, level: 2, capacity: 256KiB}
+          - {name: l3-0, kind: cache, level: 3, capacity: 2MiB}
+      - name: cluster1
+        kind: cluster
+        components:
+          - {name: cpu4..7, kind: cpu, model: Orin Cortex-A78AE 2.2GHz}
+          - {name: l1-4..7, kind: cache, level: 1, capacity: 64KiB}
+          - {name: l2-4..7, kind: cache, level: 2, capacity: 256KiB}
+          - {name: l3-1, kind: cache, level: 3, capacity: 2MiB}
+      - name: cluster2
+        kind: cluster
+        components:
+          - {name: cpu8..11, kind: cpu, model: Orin Cortex-A78AE 2.2GHz}
+          - {name: l1-8..11, kind: cache, level: 1, capacity: 64KiB}
+          - {name: l2-8..11, kind: cache, level: 2, capacity: 256KiB}
+          - {name: l3-2, kind: cache, level: 3, capacity: 2MiB}
+      - {name: gpu0, kind: gpu, model: Ampere 16 SMs 1.3GHz, slots: unlimited}
+      - {name: gpu0-cache, kind: cache, capacity: 4MiB}
+      - {name: dla0..1, kind: dla, model: NVDLA v2}
+      - {name: pva0, kind: pva, model: PVA v2}
+      - {name: vic0, kind: vic, model: Orin VIC}
+      - {name: system-cache, kind: cache, capacity: 4MiB}
+      - {name: memory-controller, kind: controller}
+  - {name: dram, kind: memory, model: 256-bit LPDDR5, capacity: 64GiB, bandwidth: 204.8GB/s}
+links:
+  - [cpu0..11, l1-0..11, l2-0..11]
+  - [l2-0..3, l3-0]
+  - [l2-4..7, l3-1]
+  - [l2-8..11, l3-2]
+  - [l3-0..2, system-cache]
+  - [gpu0, gpu0-cache, system-cache, memory-controller, dram]
+  - [dla0..1, memory-controller]
+  - [pva0, memory-controller]
+  - [vic0, memory-controller]
