@@ -6,6 +6,8 @@ target_compile_options(canopy_command PRIVATE -O1)
 
 canopy_program(canopy
   SOURCES
+    hw.cpp
     main.cpp
   LINK
+    canopy_hwgraph
     canopy_command)

@@ -4,6 +4,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -14,7 +15,7 @@ enum ExitStatus : int { kAllWell = 0, kSomeRunNotOk = 1, kBadInput = 2 };
 
 struct Option {
   using Target = std::variant<bool*, std::string*, std::vector<std::string>*, std::optional<std::uint64_t>*,
-                              std::optional<double>*>;
+                              std::optional<double>*, std::pair<std::string, std::string>*>;
   std::string name;  // "--node", or "GRAPH" for a positional
   Target target;
   std::string help;

@@ -3,6 +3,6 @@
 int main(int argc, char** argv) {
   using namespace canopy::cli;
   Command program{"canopy", "Runs task graphs with deadlines on a tree of machines."};
-  program.subcommands = {};
+  program.subcommands.push_back(hw_command());
   return run_program(program, argc, argv);
 }

@@ -21,6 +21,7 @@ canopy_library(hwgraph
     hardware.cpp
     hwgraph.cpp
     names.cpp
+    render.cpp
     topology.cpp
   PUBLIC canopy_base
   PRIVATE system::hwloc)
