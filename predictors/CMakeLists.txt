@@ -1,0 +1,4 @@
+canopy_library(predictors
+  SOURCES
+    profile_predictor.cpp
+  PUBLIC canopy_base)

@@ -1,0 +1,6 @@
+canopy_library(traverser
+  SOURCES
+    machine.cpp
+    sharing.cpp
+    traverser.cpp
+  PUBLIC canopy_hwgraph canopy_predictors canopy_tasks)

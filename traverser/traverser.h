@@ -33,7 +33,7 @@ struct TaskActivity {
 struct TransferActivity {
   Duration latency{};  // waited out first
   ByteCount size = 0;
-  std::span<const ResourceId> links;  // then shared max-min; none means no limit
+  std::span<const ResourceId> links;  // then shared max-min, in bytes a second; none means no limit
 };
 
 // When each activity of a given mapping ends. It schedules nothing. Times count from 0.
@@ -48,7 +48,7 @@ class Traverser {
   // Without a model the resource follows the default law, max-min sharing of speed.
   ResourceId add_resource(double capacity, std::shared_ptr<const SlowdownModel> model = nullptr);
   // Tasks that run at once on a PU share it.
-  PuId add_pu(std::uint32_t slots);
+  PuId add_pu(std::uint32_t slots, std::shared_ptr<const SlowdownModel> model = nullptr);
 
   // Forgets the activities, and keeps the resources and PUs. Activity ids count from 0 again.
   void clear();
@@ -56,7 +56,7 @@ class Traverser {
   ActivityId add_transfer(const TransferActivity& transfer);
   void add_dependency(ActivityId before, ActivityId after);
 
-  // An activity that can never end, as in a cycle, ends at kForever.
+  // An activity that can never end, as in a cycle, ends at kForever. More may be added, and it run again.
   void run();
   Duration start(ActivityId activity) const;
   Duration end(ActivityId activity) const;
