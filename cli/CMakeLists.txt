@@ -4,6 +4,8 @@ canopy_library(command SOURCES command.cpp PUBLIC canopy_base PRIVATE CLI11::CLI
 target_compile_definitions(canopy_command PRIVATE CANOPY_VERSION="${PROJECT_VERSION}")
 target_compile_options(canopy_command PRIVATE -O1)
 
+canopy_program(canopy-worker SOURCES worker_main.cpp LINK canopy_plugin_loader canopy_worker)
+
 canopy_program(canopy
   SOURCES
     hw.cpp

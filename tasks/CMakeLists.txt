@@ -12,6 +12,18 @@ canopy_library(tasks
   PUBLIC canopy_base
   PRIVATE system::sodium)
 
+canopy_library(plugin_loader SOURCES plugin_loader.cpp PUBLIC canopy_tasks PRIVATE ${CMAKE_DL_LIBS})
+install(FILES plugin.h plugin_abi.h DESTINATION include/canopy/tasks)
+
+# canopy_plugin(NAME SOURCE...) builds lib/libNAME.so, and the worker that runs it.
+function(canopy_plugin name)
+  add_library(${name} MODULE ${ARGN})
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
+  set_target_properties(${name} PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib CXX_VISIBILITY_PRESET hidden)
+  add_dependencies(${name} canopy-worker)
+endfunction()
+
 add_subdirectory(basic)
 add_subdirectory(vision)
 

@@ -26,6 +26,7 @@ class Executors {
   // `kinds` must outlive this object.
   Executors(const HwGraph& hardware, const KindCatalog& kinds, Callbacks callbacks);
   // Cancels every job, ends every worker and joins every thread. `finished` may be called until it returns.
+  // A job that is launched meanwhile is dropped.
   ~Executors();
 
   void launch(Launch&& launch);

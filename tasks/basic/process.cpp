@@ -89,9 +89,9 @@ int become_program(void* argument) {
 }
 
 std::string signal_name(int number) {
-  constexpr auto kNames = std::to_array<const char*>(
-      {"HUP", "INT", "QUIT", "ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "USR1", "SEGV", "USR2", "PIPE", "ALRM",
-       "TERM"});
+  constexpr auto kNames =
+      std::to_array<const char*>({"HUP", "INT", "QUIT", "ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "USR1",
+                                  "SEGV", "USR2", "PIPE", "ALRM", "TERM"});
   if (number > std::ssize(kNames)) return fmt::format("signal {}", number);
   return fmt::format("SIG{}", kNames.at(number - 1));
 }

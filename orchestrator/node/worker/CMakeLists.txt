@@ -1,0 +1,10 @@
+# What a worker program links, and what both ends share.
+canopy_library(worker
+  SOURCES channel.cpp cpus.cpp protocol.cpp runners.cpp serve.cpp shared_memory.cpp
+  PUBLIC canopy_tasks canopy_process
+  PRIVATE ${CMAKE_DL_LIBS})
+
+canopy_library(executors
+  SOURCES ../executors.cpp executor.cpp plugins.cpp worker_process.cpp workers.cpp
+  PUBLIC canopy_hwgraph canopy_worker
+  PRIVATE canopy_plugin_loader)

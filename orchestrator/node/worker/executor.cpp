@@ -1,0 +1,166 @@
+#include "orchestrator/node/worker/executor.h"
+
+#include <pthread.h>
+#include <sched.h>
+
+#include <algorithm>
+
+#include "orchestrator/node/worker/cpus.h"
+#include "orchestrator/node/worker/workers.h"
+
+namespace canopy::worker {
+namespace {
+
+using std::chrono::microseconds;
+
+constexpr Duration kSpin = microseconds(50);
+constexpr Duration kLongYield = microseconds(500);
+constexpr Duration kLongestPause = std::chrono::seconds(1);
+
+Instant now() { return std::chrono::steady_clock::now(); }
+
+class ThreadContext final : public JobContext {
+ public:
+  ThreadContext(Job& job, const Cancellation& cancellation, const Submit& submit)
+      : JobContext(job), cancellation_(cancellation), submit_(submit) {}
+
+  bool cancelled() const override { return cancellation_.requested(); }
+  Result<> submit(const std::string& graph, std::vector<NamedValue> inputs) override {
+    return submit_(graph, std::move(inputs));
+  }
+
+ private:
+  const Cancellation& cancellation_;
+  const Submit& submit_;
+};
+
+}  // namespace
+
+void Executor::launch(Launch&& launch, const Kind* kind) {
+  latest_job_ = launch.job;
+  ++jobs_launched_;
+  next_ = std::move(launch);
+  next_kind_ = kind;
+  cancellation_.set(false);
+  bell_.ring(kJob);
+}
+
+void Executor::cancel(JobId job) {
+  if (job == latest_job_) cancellation_.set(true);
+}
+
+void Executor::forget(std::uint64_t instance) {
+  forgets_.post({instance, jobs_launched_});
+  bell_.ring(kForget);
+}
+
+void Executor::stop() {
+  // In this order, a job that is being launched either arrives with the bell or finds the flag.
+  bell_.ring(kStop);
+  cancellation_.set(true);
+}
+
+void Executor::serve() {
+  const std::string name = fmt::format("{}-pu{}", id_.background ? "idle" : "exec", id_.pu);
+  pthread_setname_np(pthread_self(), name.c_str());
+  Runners runners;
+  Workers workers(cancellation_, callbacks_.submit);
+  if (id_.background) ++pus_[id_.pu].awake_in_background;
+  for (std::uint32_t bells = 0; (bells & kStop) == 0;) {
+    bells = await_bell();
+    if ((bells & kForget) != 0) forgets_.collect(pending_forgets_);
+    apply_forgets(runners, workers);
+    if ((bells & kJob) != 0) run_next(runners, workers, (bells & kStop) != 0);
+    apply_forgets(runners, workers);
+  }
+}
+
+std::uint32_t Executor::await_bell() {
+  if (!bell_.rung()) spin();
+  if (!id_.background || bell_.rung()) return bell_.take();
+  --pus_[id_.pu].awake_in_background;
+  const std::uint32_t bells = bell_.take();
+  ++pus_[id_.pu].awake_in_background;
+  return bells;
+}
+
+// A yield lets the node's other threads have the core. But one that computes keeps it for a whole time slice,
+// where a wake-up would have taken it back. So a deadline executor does not yield to background work, and
+// after a long yield it goes without spinning for a hundred times as long.
+void Executor::spin() {
+  const Instant start = now();
+  if (!id_.background && (start < no_spinning_until_ || pus_[id_.pu].awake_in_background > 0)) return;
+  Duration spent{};
+  for (; !bell_.rung() && spent < kSpin; spent = now() - start) sched_yield();
+  if (spent > kLongYield) no_spinning_until_ = start + std::min(100 * spent, kLongestPause);
+}
+
+void Executor::settle(std::span<const std::uint32_t> further_pus) {
+  if (on_own_pu_ && further_pus.empty()) return;
+  on_own_pu_ = false;
+  cpus_.clear();
+  if (const auto cpu = pus_[id_.pu].os_cpu) {
+    cpus_.push_back(*cpu);
+    for (const std::uint32_t pu : further_pus) {
+      if (pus_[pu].os_cpu) cpus_.push_back(*pus_[pu].os_cpu);
+    }
+  }
+  pin_this_thread(cpus_);
+  const sched_param no_priority{};
+  if (id_.background) checked(sched_setscheduler(0, SCHED_IDLE, &no_priority), "run in the background");
+  on_own_pu_ = further_pus.empty();
+}
+
+void Executor::run_next(Runners& runners, Workers& workers, bool stopping) {
+  Launch launch = std::move(next_);
+  const Kind* kind = next_kind_;
+  Job job{launch.graph->tasks[launch.task],
+          launch.inputs,
+          pus_[id_.pu].pu_class,
+          launch.instance,
+          launch.frame,
+          launch.output_leaves_node,
+          std::move(launch.checkpoint)};
+  Finished finished{.job = launch.job, .executor = id_};
+  const auto cancelled = [&] { return stopping || cancellation_.requested(); };
+  ThreadContext context(job, cancellation_, callbacks_.submit);
+
+  Instant start = now();
+  try {
+    if (kind == nullptr || !kind->runnable()) throw Error("this node cannot run kind '{}'", job.task.kind);
+    if (!on_own_pu_ || !launch.further_pus.empty()) {
+      settle(launch.further_pus);
+      start = now();
+    }
+    if (!cancelled() && kind->isolated) {
+      context.count_as_setup(workers.run(*kind, *launch.graph, job, cpus_, finished));
+    } else if (!cancelled()) {
+      finished.output = runners.run(*kind, context);
+    }
+  } catch (const std::exception& failure) {
+    finished.status = Finished::Status::failed;
+    finished.error = failure.what();
+  }
+  finished.elapsed = std::max(now() - start - context.setup(), Duration::zero());
+
+  const bool lost_worker =
+      finished.status == Finished::Status::crashed || finished.status == Finished::Status::killed;
+  if (cancelled() && !lost_worker) {
+    finished = {launch.job, id_, Finished::Status::cancelled, {}, {}, finished.elapsed};
+  }
+  // If this fails, the next job tries again and reports it.
+  if (!on_own_pu_) std::ignore = attempt([&] { settle({}); });
+  ++jobs_finished_;
+  callbacks_.finished(std::move(finished));
+}
+
+void Executor::apply_forgets(Runners& runners, Workers& workers) {
+  std::erase_if(pending_forgets_, [&](const Forget& forget) {
+    if (forget.after_jobs > jobs_finished_) return false;
+    runners.forget(forget.instance);
+    workers.forget(forget.instance);
+    return true;
+  });
+}
+
+}  // namespace canopy::worker

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <atomic>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "orchestrator/node/executors.h"
+#include "orchestrator/node/worker/doorbell.h"
+#include "orchestrator/node/worker/runners.h"
+#include "orchestrator/node/worker/shared_memory.h"
+
+namespace canopy::worker {
+
+class Workers;
+
+// What executors know of a PU.
+struct Pu {
+  std::string pu_class;
+  std::optional<int> os_cpu;
+  alignas(64) std::atomic<int> awake_in_background = 0;
+};
+
+// Runs one job at a time on the thread that calls serve(). Other calls come from other threads, or from
+// within `finished`, and never wait.
+class Executor {
+ public:
+  Executor(ExecutorId id, std::span<Pu> pus, const Executors::Callbacks& callbacks)
+      : id_(id), pus_(pus), callbacks_(callbacks) {}
+
+  // Callers serialise these three. `kind` is null if the node does not know the task's.
+  void launch(Launch&& launch, const Kind* kind);
+  void cancel(JobId job);
+  void forget(std::uint64_t instance);
+
+  // Cancels the job, and makes serve() return.
+  void stop();
+  void serve();
+
+ private:
+  enum Bell : std::uint32_t { kJob = 1, kForget = 2, kStop = 4 };
+  struct Forget {
+    std::uint64_t instance;
+    std::uint64_t after_jobs;  // it takes effect once this many have finished
+  };
+
+  std::uint32_t await_bell();
+  void spin();
+  void settle(std::span<const std::uint32_t> further_pus);
+  void run_next(Runners& runners, Workers& workers, bool stopping);
+  void apply_forgets(Runners& runners, Workers& workers);
+
+  const ExecutorId id_;
+  const std::span<Pu> pus_;
+  const Executors::Callbacks& callbacks_;
+
+  // The callers' own.
+  JobId latest_job_ = 0;
+  std::uint64_t jobs_launched_ = 0;
+
+  // Between the two sides. The executor empties the next job's place before it reports the last.
+  Doorbell bell_;
+  Cancellation cancellation_;
+  Launch next_;
+  const Kind* next_kind_ = nullptr;
+  Inbox<Forget> forgets_;
+
+  // The executor's own.
+  std::uint64_t jobs_finished_ = 0;
+  std::vector<Forget> pending_forgets_;
+  std::vector<int> cpus_;
+  bool on_own_pu_ = false;
+  Instant no_spinning_until_;
+};
+
+}  // namespace canopy::worker

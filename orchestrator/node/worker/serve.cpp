@@ -1,0 +1,143 @@
+#include "orchestrator/node/worker/serve.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <limits>
+#include <mutex>
+
+#include "orchestrator/node/worker/channel.h"
+#include "orchestrator/node/worker/cpus.h"
+#include "orchestrator/node/worker/runners.h"
+#include "orchestrator/node/worker/shared_memory.h"
+
+namespace canopy {
+namespace worker {
+namespace {
+
+Message receive_from_node(Channel& channel) {
+  return decode(channel.receive(std::numeric_limits<std::uint64_t>::max()));
+}
+
+class WorkerContext final : public JobContext {
+ public:
+  WorkerContext(Job& job, Channel& channel, const JobFlags::Page& flags)
+      : JobContext(job), channel_(channel), flags_(flags) {}
+
+  bool cancelled() const override { return flags_.cancelled != 0; }
+
+  void save_checkpoint(Value state) override {
+    const std::scoped_lock lock(channel_mutex_);
+    channel_.send(encode(SaveCheckpoint{state}));
+    JobContext::save_checkpoint(std::move(state));
+  }
+
+  Result<> submit(const std::string& graph, std::vector<NamedValue> inputs) override {
+    return attempt([&] {
+      const std::scoped_lock lock(channel_mutex_);
+      channel_.send(encode(SubmitGraph{graph, std::move(inputs)}));
+      const auto answer = std::get<Submitted>(receive_from_node(channel_));
+      if (answer.error) throw Error(*answer.error);
+    });
+  }
+
+ private:
+  Channel& channel_;
+  std::mutex channel_mutex_;  // a task may have threads of its own
+  const JobFlags::Page& flags_;
+};
+
+class Server {
+ public:
+  Server(const KindCatalog& kinds, Channel& channel)
+      : kinds_(kinds), channel_(channel), flags_(Descriptor(kFlagsDescriptor)) {}
+
+  [[noreturn]] void serve() {
+    Hello hello;
+    for (const Kind& kind : kinds_.all()) {
+      if (kind.make_runner) hello.kinds.push_back(kind);
+    }
+    channel_.send(encode(hello));
+    while (true) {
+      Message message = receive_from_node(channel_);
+      if (const auto* forget = std::get_if<ForgetInstance>(&message)) {
+        runners_.forget(forget->instance);
+      } else {
+        channel_.send(run(std::get<RunJob>(message)));
+      }
+    }
+  }
+
+ private:
+  std::vector<Value> take_inputs(RunJob& request) {
+    std::vector<Value> inputs;
+    for (JobInput& input : request.inputs) {
+      if (!input.digest) {
+        inputs.push_back(std::move(input.value.value()));
+        continue;
+      }
+      if (input.value) kept_[*input.digest] = *input.value;
+      const auto kept = std::make_shared<const Value>(kept_.at(*input.digest));
+      inputs.push_back(Value(kept, kept->bytes(), std::move(input.layout)).with_digest(*input.digest));
+    }
+    for (const Digest& digest : request.drop) kept_.erase(digest);
+    return inputs;
+  }
+
+  Packet run(RunJob& request) {
+    const std::vector<Value> inputs = take_inputs(request);
+    if (request.cpus != cpus_) pin_this_process(cpus_ = request.cpus);
+    Job job{request.task,      inputs,        request.pu_class,
+            request.instance,  request.frame, request.output_leaves_node,
+            request.checkpoint};
+    WorkerContext context(job, channel_, flags_.page());
+    try {
+      const Kind* kind = kinds_.find(job.task.kind);
+      if (kind == nullptr || !kind->make_runner) throw Error("the worker has no kind '{}'", job.task.kind);
+      flags_.page().started = 1;
+      Value output = runners_.run(*kind, context);
+      return encode(JobEnded{std::nullopt, context.cancelled() ? Value() : output, context.setup()});
+    } catch (const std::exception& failure) {
+      return encode(JobEnded{failure.what(), {}, context.setup()});
+    }
+  }
+
+  const KindCatalog& kinds_;
+  Channel& channel_;
+  JobFlags flags_;
+  Runners runners_;
+  std::map<Digest, Value> kept_;  // the node bounds it
+  std::vector<int> cpus_;
+};
+
+// Returns the exit status.
+int talk_to_node(const std::function<void(Channel&)>& talk) {
+  try {
+    struct stat status;
+    if (fstat(kSocketDescriptor, &status) != 0 || !S_ISSOCK(status.st_mode)) {
+      throw Error("a worker is started by a node, not by hand");
+    }
+    for (const int descriptor : {kSocketDescriptor, kFlagsDescriptor}) fcntl(descriptor, F_SETFD, FD_CLOEXEC);
+    Channel channel{Descriptor(kSocketDescriptor)};
+    talk(channel);
+  } catch (const ChannelClosed&) {
+    return 0;
+  } catch (const std::exception& failure) {
+    fmt::print(stderr, "{}: {}\n", program_invocation_short_name, failure.what());
+  }
+  return 2;
+}
+
+}  // namespace
+}  // namespace worker
+
+int serve_worker(const KindCatalog& kinds) {
+  return worker::talk_to_node([&](worker::Channel& channel) { worker::Server(kinds, channel).serve(); });
+}
+
+int refuse_to_serve(const Error& reason) {
+  return worker::talk_to_node(
+      [&](worker::Channel& channel) { channel.send(worker::encode(worker::Hello{reason.what()})); });
+}
+
+}  // namespace canopy

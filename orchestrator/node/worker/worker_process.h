@@ -1,0 +1,48 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "orchestrator/node/worker/channel.h"
+#include "orchestrator/node/worker/shared_memory.h"
+
+namespace canopy::worker {
+
+// The worker is dead, and with it all that it held. The text says how, and follows "the worker".
+struct WorkerLost : Error {
+  WorkerLost(const std::string& how, bool too_slow) : Error(how), overdue(too_slow) {}
+  bool overdue;  // we killed it, because its time was up
+};
+
+// The node's end of a running worker. Its calls throw WorkerLost.
+class WorkerProcess {
+ public:
+  // `overdue` is asked several times a second while we wait for the worker.
+  // Throws an Error if the program cannot be run.
+  WorkerProcess(const std::vector<std::string>& command, const JobFlags& flags, std::span<const int> cpus,
+                std::function<bool()> overdue);
+  // Gives the worker a moment to destroy its instances.
+  ~WorkerProcess();
+
+  // Waits for the worker to be ready, and returns its kinds. Throws an Error if it refuses to serve.
+  std::vector<KindDescriptor> greet();
+  void send(const Packet& packet);
+  Message receive();
+  // Ends a worker that has said something that it should not.
+  [[noreturn]] void reject(std::string_view cause);
+
+ private:
+  Descriptor start(const std::vector<std::string>& command, const JobFlags& flags, std::span<const int> cpus);
+  void wait(int socket, short events);
+  void kill_if_overdue();
+  template <class Call>
+  auto guarded(Call call);
+
+  std::function<bool()> overdue_;
+  std::optional<ChildProcess> child_;
+  Channel channel_;
+};
+
+}  // namespace canopy::worker

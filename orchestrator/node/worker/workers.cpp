@@ -1,0 +1,189 @@
+#include "orchestrator/node/worker/workers.h"
+
+#include <algorithm>
+
+#include "orchestrator/node/worker/worker_process.h"
+
+namespace canopy::worker {
+namespace {
+
+constexpr std::size_t kLongestError = 4000;
+
+Instant now() { return std::chrono::steady_clock::now(); }
+
+// Which values a worker has. The node decides, so that it never has to ask.
+class KeptValues {
+ public:
+  // Returns whether the worker had it already.
+  bool use(const Digest& digest, ByteCount size) {
+    const auto found = std::ranges::find(entries_, digest, &Entry::digest);
+    if (found != entries_.end()) {
+      std::rotate(found, found + 1, entries_.end());
+      return true;
+    }
+    entries_.push_back({digest, size});
+    bytes_ += size;
+    return false;
+  }
+
+  // Returns what the worker must drop. A value too large to keep pushes out no other.
+  std::vector<Digest> trim() {
+    std::vector<Digest> dropped;
+    const auto drop_if = [&](auto unwanted) {
+      std::vector<Entry> staying;
+      for (const Entry& entry : entries_) {
+        if (unwanted(entry)) {
+          dropped.push_back(entry.digest);
+          bytes_ -= entry.size;
+        } else {
+          staying.push_back(entry);
+        }
+      }
+      return staying;
+    };
+    if (bytes_ <= kMostKeptBytes && entries_.size() <= kMostKeptValues) return dropped;
+    const std::size_t count = entries_.size();
+    entries_ = drop_if([](const Entry& entry) { return entry.size > kMostKeptBytes; });
+    entries_ = drop_if(
+        [&](const Entry&) { return bytes_ > kMostKeptBytes || count - dropped.size() > kMostKeptValues; });
+    return dropped;
+  }
+
+ private:
+  struct Entry {
+    Digest digest;
+    ByteCount size;
+  };
+  std::vector<Entry> entries_;  // least recently used first
+  ByteCount bytes_ = 0;
+};
+
+bool is_resident(const Graph& graph, const Task& task, std::size_t input) {
+  if (input >= task.after.size() || task.after[input].is_task()) return false;
+  return graph.inputs[task.after[input].index].resident;
+}
+
+// Changes `kept` only if it succeeds. Adds to `setup` if a resident input, such as a model, had to be copied.
+Packet encode_job(const Graph& graph, const Job& job, std::span<const int> cpus, KeptValues& kept,
+                  Duration& setup) {
+  const Instant start = now();
+  RunJob request{.task = job.task,
+                 .pu_class = std::string(job.pu_class),
+                 .cpus = {cpus.begin(), cpus.end()},
+                 .instance = job.instance,
+                 .frame = job.frame,
+                 .output_leaves_node = job.output_leaves_node,
+                 .checkpoint = job.checkpoint};
+  KeptValues kept_after = kept;
+  bool loads_resident = false;
+  for (const Value& value : job.inputs) {
+    JobInput input{value.known_digest(), value, value.layout()};
+    if (input.digest && kept_after.use(*input.digest, value.size())) {
+      input.value.reset();
+    } else if (input.digest && is_resident(graph, job.task, request.inputs.size())) {
+      loads_resident = true;
+    }
+    request.inputs.push_back(std::move(input));
+  }
+  request.drop = kept_after.trim();
+  Packet packet = encode(std::move(request));
+  kept = std::move(kept_after);
+  if (loads_resident) setup += now() - start;
+  return packet;
+}
+
+}  // namespace
+
+struct Workers::Worker {
+  std::vector<std::string> command;
+  std::unique_ptr<WorkerProcess> process;
+  KeptValues kept;
+};
+
+Workers::Workers(Cancellation& cancellation, const Submit& submit)
+    : cancellation_(cancellation), submit_(submit) {}
+
+Workers::~Workers() = default;
+
+bool Workers::overdue() {
+  if (!cancellation_.requested()) return false;
+  if (!cancelled_at_) cancelled_at_ = now();
+  return now() - *cancelled_at_ >= kTimeToCancel;
+}
+
+std::list<Workers::Worker>::iterator Workers::start(const Kind& kind, std::span<const int> cpus) try {
+  auto process =
+      std::make_unique<WorkerProcess>(kind.worker, cancellation_.flags(), cpus, [this] { return overdue(); });
+  process->greet();
+  return workers_.insert(workers_.end(), {kind.worker, std::move(process)});
+} catch (const WorkerLost& lost) {
+  throw Error("the worker for '{}' {} as it started", kind.name, lost.what());
+} catch (const Error& failure) {
+  throw Error("the worker for '{}' did not start: {}", kind.name, failure.what());
+}
+
+// Returns what the task counted as setup.
+Duration Workers::follow_job(Worker& worker, Finished& finished) {
+  while (true) {
+    Message message = worker.process->receive();
+    if (auto* ended = std::get_if<JobEnded>(&message)) {
+      finished.checkpoint.reset();
+      if (ended->error) {
+        finished.status = Finished::Status::failed;
+        finished.error = ended->error->substr(0, kLongestError);
+      } else {
+        finished.output = std::move(ended->output);
+      }
+      return std::clamp(ended->setup, Duration::zero(), kForever);
+    }
+    if (auto* save = std::get_if<SaveCheckpoint>(&message)) {
+      finished.checkpoint = std::move(save->state);
+    } else if (auto* request = std::get_if<SubmitGraph>(&message)) {
+      const Result<> result = attempt([&] { submit_(request->graph, std::move(request->inputs)).value(); });
+      worker.process->send(encode(result ? Submitted{} : Submitted{result.error().what()}));
+    } else {
+      worker.process->reject("it sent a message out of turn");
+    }
+  }
+}
+
+Duration Workers::run(const Kind& kind, const Graph& graph, const Job& job, std::span<const int> cpus,
+                      Finished& finished) {
+  const Instant begun = now();
+  cancelled_at_.reset();
+  JobFlags::Page& flags = cancellation_.flags().page();
+  Duration setup{};
+  while (true) {
+    auto worker = std::ranges::find(workers_, kind.worker, &Worker::command);
+    const bool fresh = worker == workers_.end();
+    if (fresh) {
+      worker = start(kind, cpus);
+      setup = now() - begun;
+    }
+    if (cancellation_.requested()) return setup;
+    const Packet request = encode_job(graph, job, cpus, worker->kept, setup);
+    flags.started = 0;
+    try {
+      worker->process->send(request);
+      return setup + follow_job(*worker, finished);
+    } catch (const WorkerLost& lost) {
+      workers_.erase(worker);
+      const bool died_while_idle = !fresh && flags.started == 0;
+      if (died_while_idle && !cancellation_.requested()) continue;
+      finished.status = lost.overdue ? Finished::Status::killed : Finished::Status::crashed;
+      finished.error = lost.overdue
+                           ? fmt::format("the task ignored its cancellation for {}, so its worker was killed",
+                                         format_duration(kTimeToCancel))
+                           : fmt::format("the task's worker {}", lost.what());
+      return setup;
+    }
+  }
+}
+
+void Workers::forget(std::uint64_t instance) {
+  cancelled_at_.reset();
+  const Packet request = encode(ForgetInstance{instance});
+  workers_.remove_if([&](const Worker& worker) { return !attempt([&] { worker.process->send(request); }); });
+}
+
+}  // namespace canopy::worker

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <list>
+#include <span>
+
+#include "orchestrator/node/worker/runners.h"
+#include "orchestrator/node/worker/shared_memory.h"
+
+namespace canopy::worker {
+
+// How long a worker may ignore a cancellation.
+inline constexpr Duration kTimeToCancel = std::chrono::seconds(3);
+// What a worker keeps of the values that carry a digest.
+inline constexpr ByteCount kMostKeptBytes = 512 << 20;
+inline constexpr std::size_t kMostKeptValues = 64;
+
+// One executor's worker processes, one for each command. Used only on that executor's thread, whose CPUs and
+// scheduling class they inherit.
+class Workers {
+ public:
+  Workers(Cancellation& cancellation, const Submit& submit);
+  ~Workers();
+
+  // Fills in the status, output, error and checkpoint, and returns the time that went to setting up.
+  // Throws if no worker can be started or given the job. `graph` is the one that holds the job's task.
+  Duration run(const Kind& kind, const Graph& graph, const Job& job, std::span<const int> cpus,
+               Finished& finished);
+  void forget(std::uint64_t instance);
+
+ private:
+  struct Worker;
+  std::list<Worker>::iterator start(const Kind& kind, std::span<const int> cpus);
+  Duration follow_job(Worker& worker, Finished& finished);
+  bool overdue();
+
+  Cancellation& cancellation_;
+  const Submit& submit_;
+  std::optional<Instant> cancelled_at_;
+  std::list<Worker> workers_;
+};
+
+}  // namespace canopy::worker

@@ -1,0 +1,1 @@
+canopy_plugin(canopy_test_kinds test_kinds.cpp)
