@@ -75,15 +75,17 @@ int become_program(void* argument) {
     if (source < count) source = fcntl(source, F_DUPFD, count);
   }
   for (int target = 0; target < count; ++target) dup2(start.descriptors[target], target);
-  syscall(kCloseRange, count, ~0U, 0);
+  const bool closed_others = syscall(kCloseRange, count, ~0U, 0) == 0;
 
   for (int number = 1; number < NSIG; ++number) std::signal(number, SIG_DFL);
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
 
-  execve(start.program.c_str(), const_cast<char* const*>(start.arguments.data()),
-         const_cast<char* const*>(start.environment.data()));
+  if (closed_others) {
+    execve(start.program.c_str(), const_cast<char* const*>(start.arguments.data()),
+           const_cast<char* const*>(start.environment.data()));
+  }
   start.error = errno;
   _exit(127);
 }
@@ -141,7 +143,8 @@ ChildProcess::ChildProcess(const std::vector<std::string>& argv, std::vector<int
   if (id_ > 0) exit_ = Descriptor(exit);
   if (start.error != 0) {
     stop();
-    throw Error("cannot run '{}': {}", argv[0], std::strerror(start.error));
+    throw Error("cannot run '{}': {}", argv[0],
+                start.error == ENOSYS ? "that needs Linux 5.9 or later" : std::strerror(start.error));
   }
 }
 

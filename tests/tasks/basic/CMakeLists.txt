@@ -1,0 +1,1 @@
+canopy_test(basic_kinds SOURCES basic_test.cpp LINK canopy_basic)
