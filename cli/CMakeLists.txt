@@ -10,6 +10,22 @@ canopy_program(canopy
   SOURCES
     hw.cpp
     main.cpp
+    model_handover.cpp
   LINK
     canopy_hwgraph
     canopy_command)
+
+if(TARGET canopy_detection)
+  canopy_program(canopy-model
+    SOURCES
+      model_arguments.cpp
+      model_check.cpp
+      model_detect.cpp
+      model_eval.cpp
+      model_main.cpp
+      model_retrain.cpp
+    LINK
+      canopy_command
+      canopy_detection
+      canopy_vision_source)
+endif()

@@ -1,8 +1,13 @@
+#include <string_view>
+
 #include "cli/commands.h"
+#include "cli/model_handover.h"
 
 int main(int argc, char** argv) {
   using namespace canopy::cli;
+  if (argc > 1 && std::string_view(argv[1]) == "model") return hand_over_to_model_program(argv + 1);
   Command program{"canopy", "Runs task graphs with deadlines on a tree of machines."};
   program.subcommands.push_back(hw_command());
+  program.subcommands.push_back(model_command());
   return run_program(program, argc, argv);
 }

@@ -25,6 +25,7 @@ function(canopy_plugin name)
 endfunction()
 
 add_subdirectory(basic)
+add_subdirectory(models)
 add_subdirectory(vision)
 
 canopy_library(builtin

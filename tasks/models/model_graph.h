@@ -71,6 +71,8 @@ struct ModelGraph {
   // Gives the image input, [N,C,H,W], another size, and frees the outputs' sizes.
   // Whether the network can take that size shows when it runs.
   Result<> set_input_size(int width, int height);
+  // Removes the nodes and weights on which no output depends.
+  void remove_unused();
   // How many floating-point numbers the weights hold.
   std::int64_t parameter_count() const;
 };

@@ -16,3 +16,5 @@ canopy_library(vision
   PUBLIC canopy_tasks
   PRIVATE canopy_vision_source system::avformat system::avcodec system::swscale system::avutil)
 set_source_files_properties(resize.cpp PROPERTIES COMPILE_OPTIONS -O3)
+
+add_subdirectory(detection)

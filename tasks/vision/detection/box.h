@@ -14,7 +14,8 @@ struct Box {
   int label = 0;  // an index into the card's labels
   float score = 1;
 
-  static Box around(float centre_x, float centre_y, float width, float height, int label = 0, float score = 1) {
+  static Box around(float centre_x, float centre_y, float width, float height, int label = 0,
+                    float score = 1) {
     return {centre_x - width / 2, centre_y - height / 2, width, height, label, score};
   }
   float area() const { return width * height; }

@@ -14,6 +14,8 @@
 
 namespace canopy {
 
+inline constexpr int kMostInputSide = 4096;
+
 struct InputSize {
   int width = 0;
   int height = 0;
@@ -67,7 +69,10 @@ Result<DetectorModel> read_model(const std::filesystem::path& card);
 // `card` is a card's map, or the path of a card file. Errors start with its place.
 Result<DetectorModel> read_model(const Yaml& card);
 
-// One self-contained value without paths. It is itself an ONNX file, with the card as its last metadata entry.
+inline constexpr std::string_view kCardKey = "canopy.card";
+
+// One self-contained value without paths. It is itself an ONNX file, with the card as its last metadata
+// entry.
 Value pack_model(const DetectorModel& model);
 // The result shares the bytes of `packed`.
 Result<DetectorModel> unpack_model(const Value& packed);

@@ -28,7 +28,8 @@ class Head {
 
   // Returns the loss, and adds its derivative by each number of the first output to `gradient`.
   // Needed only if the family is trainable.
-  virtual float loss(const Tensor& /*output*/, std::span<const Box> /*truth*/, std::span<float> /*gradient*/) const {
+  virtual float loss(const Tensor& /*output*/, std::span<const Box> /*truth*/,
+                     std::span<float> /*gradient*/) const {
     throw Error("this head cannot be trained");
   }
 };
@@ -43,7 +44,7 @@ struct TrainingDefaults {
 struct Family {
   std::string_view name;
   Preprocessing preprocessing;
-  // Throws if the outputs are not this family's, saying what it expects.
+  // Throws if the outputs are not this family's, saying what it expects: "one output [1,85,rows,columns]".
   std::unique_ptr<Head> (*make_head)(const HeadSetup&) = nullptr;
   std::optional<TrainingDefaults> training;  // unset: not trainable
   float nms_iou = 0.45F;

@@ -17,22 +17,33 @@ struct LabelledFrame {
   std::vector<Box> boxes;  // in pixels of the image, with the student's label indices
 };
 
-// What `teacher` finds in `image`, as labels for `student`. Classes that the student lacks are left out, and it is
-// an error if it lacks them all. `min_score` overrides that of the teacher's card.
+// What `teacher` finds in `image`, as labels for `student`. Classes that the student lacks are left out, and
+// it is an error if it lacks them all. `min_score` overrides that of the teacher's card.
 Result<std::vector<Box>> label_frame(Detector& teacher, const Card& student, const Image& image,
                                      std::optional<float> min_score = {});
+
+// The frame shrunk to the student's input, which is all that training needs of it.
+Result<LabelledFrame> fit_frame(const LabelledFrame& frame, const Card& student, InputSize input);
+
+inline constexpr int kMostEpochs = 10'000;
+inline constexpr int kMostBatchSize = 256;
 
 // What is unset takes the family's default.
 struct TrainingOptions {
   std::optional<int> epochs;
   std::optional<double> learning_rate;  // at its peak
-  // How many of the first layers with weights (Conv, Gemm, MatMul, normalisations), in the graph's order, stay as
-  // they are. A negative number, -N, trains only the last N. What the frozen layers compute is kept between epochs.
+  // How many of the first layers with weights (Conv, Gemm, MatMul, normalisations), in the graph's order,
+  // stay as they are. A negative number, -N, trains only the last N. What the frozen layers compute is kept
+  // between epochs.
   std::optional<int> frozen_layers;
   std::optional<int> batch_size;
+  // Whether frames are also shown mirrored. Unset: only if nothing is frozen, as it doubles the features to
+  // keep.
+  std::optional<bool> mirror;
   std::uint64_t seed = 0;
   int threads = 1;
-  ByteCount cache_limit = ByteCount{1} << 30;  // for kept features; frames past it are computed again each epoch
+  ByteCount cache_limit = ByteCount{1}
+                          << 30;  // for kept features; frames past it are computed again each epoch
 };
 
 struct TrainingProgress {
@@ -45,12 +56,15 @@ struct TrainingProgress {
 
 // All are optional, and are called on the training thread.
 struct TrainingHooks {
-  std::function<bool()> cancelled;                        // asked before each step; true ends it with an error
+  std::function<bool()> cancelled;  // asked before each step; true ends it with an error
   std::function<void(const TrainingProgress&)> progress;  // after each step
   std::function<void(Value)> save_checkpoint;             // after each epoch but the last
   // A checkpoint to go on from. One of another model, other frames or other options is an error.
   std::optional<Value> resume;
 };
+
+// Whether fine_tune() would accept these, to ask before the frames are labelled.
+Result<> check_training(const Card& student, const TrainingOptions& options);
 
 // The student with new weights and the same card. Equal arguments give equal weights, also across a resume.
 Result<DetectorModel> fine_tune(const DetectorModel& student, std::span<const LabelledFrame> frames,

@@ -1,0 +1,39 @@
+#include "base/json.h"
+#include "cli/model_commands.h"
+
+namespace canopy::cli {
+
+std::vector<Option> DetectorArguments::around(std::vector<Option> others) {
+  others.insert(others.begin(),
+                {"CARD", &card, "The model's card, or an ONNX file that holds its own", true});
+  others.push_back({"--engine", &engine, "onnxruntime or libtorch"});
+  others.push_back({"--threads", &threads, "How many cores to use (default: 1)"});
+  return others;
+}
+
+EngineOptions DetectorArguments::engine_options() const {
+  return {engine.empty() ? std::nullopt : std::optional(parse_engine(engine).value()),
+          checked_count("--threads", threads, 1, 256).value_or(1)};
+}
+
+std::optional<float> checked_score(const std::optional<double>& min_score) {
+  if (min_score && !(*min_score >= 0 && *min_score <= 1)) {
+    throw Error("--min-score must be from 0 to 1, not {}", *min_score);
+  }
+  return min_score;
+}
+
+std::optional<int> checked_count(std::string_view option, const std::optional<std::uint64_t>& count,
+                                 int least, int most) {
+  if (count && (std::cmp_less(*count, least) || std::cmp_greater(*count, most))) {
+    throw Error("{} must be from {} to {}, not {}", option, least, most, *count);
+  }
+  return count;
+}
+
+std::string printable(std::string_view text) {
+  const std::string quoted = json_string(text);
+  return quoted.substr(1, quoted.size() - 2);
+}
+
+}  // namespace canopy::cli

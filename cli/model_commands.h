@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "cli/command.h"
+#include "tasks/vision/detection/detector.h"
+
+// The subcommands of canopy-model, and what they share.
+namespace canopy::cli {
+
+Command model_check_command();
+Command model_detect_command();
+Command model_eval_command();
+Command model_retrain_command();
+
+// The arguments that choose and load a detector.
+struct DetectorArguments {
+  std::string card;
+  std::string engine;
+  std::optional<std::uint64_t> threads;
+
+  // Returns `others`, with CARD before them and the options after.
+  std::vector<Option> around(std::vector<Option> others);
+  EngineOptions engine_options() const;
+  Detector load() const { return Detector::load(read_model(card).value(), engine_options()).value(); }
+};
+
+// Each throws if the option's value is out of range.
+std::optional<float> checked_score(const std::optional<double>& min_score);
+std::optional<int> checked_count(std::string_view option, const std::optional<std::uint64_t>& count,
+                                 int least, int most);
+
+// Text that is safe on one line of a terminal.
+std::string printable(std::string_view text);
+
+}  // namespace canopy::cli

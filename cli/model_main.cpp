@@ -1,0 +1,13 @@
+#include "cli/model_commands.h"
+
+int main(int argc, char** argv) {
+  using namespace canopy::cli;
+  Command program{"canopy model", "Runs, scores and retrains detectors."};
+  program.subcommands = {
+      model_check_command(),
+      model_detect_command(),
+      model_eval_command(),
+      model_retrain_command(),
+  };
+  return run_program(program, argc, argv);
+}

@@ -1,0 +1,78 @@
+# Tensors and the in-memory graph, which need neither ONNX nor an engine.
+canopy_library(model_graph
+  SOURCES
+    engine_kind.cpp
+    model_graph.cpp
+    rewrites.cpp
+    tensor.cpp
+  PUBLIC canopy_tasks)
+
+# The packages' own CMake files pull in far more than is used here.
+find_path(ONNX_INCLUDE_DIR onnx/onnx_pb.h)
+find_library(ONNX_PROTO_LIBRARY onnx_proto)
+find_path(ONNXRUNTIME_INCLUDE_DIR onnxruntime_cxx_api.h PATH_SUFFIXES onnxruntime onnxruntime/core/session)
+find_library(ONNXRUNTIME_LIBRARY onnxruntime)
+find_path(LIBTORCH_INCLUDE_DIR ATen/core/Tensor.h)
+find_library(LIBTORCH_CPU_LIBRARY torch_cpu)
+find_library(LIBTORCH_C10_LIBRARY c10)
+
+option(CANOPY_ONNXRUNTIME "Use ONNX Runtime if it is found" ON)
+option(CANOPY_LIBTORCH "Use LibTorch if it is found" ON)
+
+if(NOT ONNX_INCLUDE_DIR OR NOT ONNX_PROTO_LIBRARY)
+  message(STATUS "ONNX was not found: building without models")
+  return()
+endif()
+
+find_package(Protobuf CONFIG QUIET)
+if(NOT Protobuf_FOUND)
+  find_package(Protobuf REQUIRED)
+endif()
+
+canopy_library(models
+  SOURCES
+    engine.cpp
+    onnx_file.cpp
+  PUBLIC canopy_model_graph
+  PRIVATE ${ONNX_PROTO_LIBRARY} protobuf::libprotobuf ${CMAKE_DL_LIBS})
+target_include_directories(canopy_models SYSTEM PRIVATE ${ONNX_INCLUDE_DIR})
+target_compile_definitions(canopy_models PRIVATE ONNX_NAMESPACE=onnx ONNX_ML=1)
+
+set(has_onnxruntime 0)
+if(CANOPY_ONNXRUNTIME AND ONNXRUNTIME_INCLUDE_DIR AND ONNXRUNTIME_LIBRARY)
+  set(has_onnxruntime 1)
+  target_sources(canopy_models PRIVATE onnxruntime_engine.cpp)
+  target_include_directories(canopy_models SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE_DIR})
+  target_link_libraries(canopy_models PRIVATE ${ONNXRUNTIME_LIBRARY})
+else()
+  message(STATUS "Building without ONNX Runtime: models run on LibTorch")
+endif()
+
+set(has_libtorch 0)
+if(CANOPY_LIBTORCH AND LIBTORCH_INCLUDE_DIR AND LIBTORCH_CPU_LIBRARY AND LIBTORCH_C10_LIBRARY)
+  set(has_libtorch 1)
+  add_library(canopy_libtorch MODULE
+    libtorch/image_operators.cpp
+    libtorch/math_operators.cpp
+    libtorch/module.cpp
+    libtorch/network.cpp
+    libtorch/operator.cpp
+    libtorch/shape_operators.cpp
+  )
+  target_include_directories(canopy_libtorch SYSTEM PRIVATE ${LIBTORCH_INCLUDE_DIR})
+  # The time goes into LibTorch's kernels, so this glue is optimised only as far as compiles quickly.
+  target_compile_options(canopy_libtorch PRIVATE -O1)
+  target_link_libraries(canopy_libtorch PRIVATE canopy_model_graph ${LIBTORCH_CPU_LIBRARY} ${LIBTORCH_C10_LIBRARY})
+  target_link_options(canopy_libtorch PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
+  set_target_properties(canopy_libtorch PROPERTIES
+    CXX_VISIBILITY_PRESET hidden LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+  install(TARGETS canopy_libtorch LIBRARY DESTINATION lib)
+  add_dependencies(canopy_models canopy_libtorch)
+  # Puts the module on the library path of programs outside bin/, such as the tests.
+  target_link_directories(canopy_models INTERFACE ${PROJECT_BINARY_DIR}/lib)
+else()
+  message(STATUS "Building without LibTorch: models cannot be retrained")
+endif()
+
+set_source_files_properties(engine.cpp PROPERTIES COMPILE_DEFINITIONS
+  "CANOPY_HAS_ONNXRUNTIME=${has_onnxruntime};CANOPY_HAS_LIBTORCH=${has_libtorch}")

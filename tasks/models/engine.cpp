@@ -1,0 +1,60 @@
+#include <dlfcn.h>
+
+#include "base/files.h"
+#include "tasks/models/backends.h"
+
+namespace canopy {
+namespace {
+
+const LibTorchModule* load_libtorch() {
+  if (!has_engine(EngineKind::libtorch)) throw Error("this build of Canopy has no LibTorch");
+  constexpr const char* kFile = "libcanopy_libtorch.so";
+  const std::filesystem::path installed = program_folder().parent_path() / "lib" / kFile;
+  // A program that embeds Canopy finds the module on its library path.
+  void* library =
+      dlopen(std::filesystem::exists(installed) ? installed.c_str() : kFile, RTLD_LAZY | RTLD_LOCAL);
+  const void* module = library != nullptr ? dlsym(library, kLibTorchSymbol) : nullptr;
+  if (module == nullptr) throw Error("cannot load {}: {}", installed.string(), dlerror());
+  return static_cast<const LibTorchModule*>(module);
+}
+
+// Loaded on first use, as LibTorch is slow to start and large, and never unloaded.
+const LibTorchModule& libtorch() {
+  static const LibTorchModule* const module = load_libtorch();
+  return *module;
+}
+
+}  // namespace
+
+bool has_engine(EngineKind kind) {
+  constexpr std::array<bool, 2> kBuilt = {CANOPY_HAS_ONNXRUNTIME != 0, CANOPY_HAS_LIBTORCH != 0};
+  return kBuilt.at(static_cast<std::size_t>(kind));
+}
+
+EngineKind default_engine() {
+  return has_engine(EngineKind::onnxruntime) ? EngineKind::onnxruntime : EngineKind::libtorch;
+}
+
+Result<std::unique_ptr<Engine>> make_engine(const ModelGraph& graph, const EngineOptions& options) {
+  return attempt([&]() -> std::unique_ptr<Engine> {
+    graph.check().value();
+    const int threads = std::max(1, options.threads);
+    if (options.kind.value_or(default_engine()) == EngineKind::libtorch)
+      return libtorch().make_engine(graph, threads);
+#if CANOPY_HAS_ONNXRUNTIME
+    return make_onnxruntime_engine(graph, threads);
+#else
+    throw Error("this build of Canopy has no ONNX Runtime; use the engine libtorch");
+#endif
+  });
+}
+
+Result<std::unique_ptr<Trainer>> make_trainer(const ModelGraph& graph, const TrainerSetup& setup) {
+  return attempt([&] {
+    graph.check().value();
+    if (graph.inputs.size() != 1) throw Error("only a model with one input can be trained");
+    return libtorch().make_trainer(graph, setup);
+  });
+}
+
+}  // namespace canopy

@@ -1,0 +1,87 @@
+#include "tasks/vision/detection/detector.h"
+
+#include <fmt/ranges.h>
+
+#include <cmath>
+
+#include "tasks/models/model_graph.h"
+#include "tasks/vision/detection/input.h"
+
+namespace canopy {
+namespace {
+
+InputSize input_size_of(const ModelGraph& graph, const Card& card) {
+  if (graph.inputs.size() != 1)
+    throw Error("a detector has one input, but this model has {}", graph.inputs.size());
+  const auto& [name, shape, type] = graph.inputs[0];
+  if (type != DataType::f32 || shape.size() != 4 || shape[0] > 1 ||
+      (shape[1] != 3 && shape[1] != kFreeDimension)) {
+    throw Error("a detector's input is float32 [1,3,height,width], but '{}' is {} of element type {}", name,
+                format_shape(shape), static_cast<int>(type));
+  }
+  if (card.size) return *card.size;
+  if (std::min(shape[2], shape[3]) < 1) throw Error("the model takes any size, so its card needs a `size`");
+  if (std::max(shape[2], shape[3]) > kMostInputSide) {
+    throw Error("the input {} is over the limit of {} pixels a side", format_shape(shape), kMostInputSide);
+  }
+  return {static_cast<int>(shape[3]), static_cast<int>(shape[2])};
+}
+
+std::unique_ptr<Head> make_head(const std::string& family_name, const HeadSetup& setup) {
+  const Family& family = *find_family(family_name).value();
+  auto head = attempt([&] { return family.make_head(setup); });
+  if (head) return std::move(head).value();
+  std::vector<std::string> shapes(setup.outputs.size());
+  std::ranges::transform(setup.outputs, shapes.begin(), format_shape);
+  throw Error("the model gives {}, which does not match the head '{}' with {} labels; that expects {}",
+              fmt::join(shapes, " and "), family.name, setup.classes, head.error().what());
+}
+
+}  // namespace
+
+Result<Detector> Detector::load(const DetectorModel& model, EngineOptions options) {
+  auto loaded = attempt([&] {
+    Detector detector;
+    const Card& card = detector.card_ = model.card;
+    ModelGraph graph = load_onnx(model.onnx.text()).value();
+    const InputSize size = input_size_of(graph, card);
+    graph.set_input_size(size.width, size.height).value();
+    options.kind = detector.engine_kind_ = options.kind.value_or(card.engine.value_or(default_engine()));
+
+    const auto outputs = attempt([&] {
+      detector.engine_ = make_engine(graph, options).value();
+      const Tensor blank = to_input(Image(), card.preprocessing, size);
+      return detector.engine_->run({&blank, 1}).value();
+    });
+    if (!outputs) throw Error("cannot run at {}x{}: {}", size.width, size.height, outputs.error().what());
+    detector.setup_ = {size, static_cast<int>(card.labels.size()), {}};
+    for (const Tensor& output : *outputs) {
+      if (!std::ranges::all_of(output.floats(), [](float value) { return std::isfinite(value); })) {
+        throw Error("the model's output is not finite; its weights are damaged");
+      }
+      detector.setup_.outputs.push_back(output.shape);
+    }
+    detector.head_ = make_head(card.head, detector.setup_);
+    return detector;
+  });
+  if (!loaded) return Error("{}: {}", model.name, loaded.error().what());
+  return loaded;
+}
+
+Result<std::vector<Box>> Detector::detect(const Image& image, std::optional<float> min_score) {
+  return attempt([&] {
+    const Image fitted = fit_to_input(image, card_.preprocessing, setup_.input);
+    const Tensor input = to_input(fitted, card_.preprocessing, setup_.input);
+    const std::vector<Tensor> outputs = engine_->run({&input, 1}).value();
+    if (!std::ranges::equal(outputs, setup_.outputs, {}, &Tensor::shape)) {
+      throw Error("the shapes of the model's outputs change from frame to frame");
+    }
+    std::vector<Box> boxes = head_->decode(outputs, min_score.value_or(card_.min_score));
+    std::erase_if(boxes, [&](const Box& box) { return !(carry_box(box, fitted, fitted).area() > 0); });
+    boxes = suppress_overlaps(std::move(boxes), card_.nms_iou, card_.max_boxes);
+    for (Box& box : boxes) box = carry_box(box, fitted, image);
+    return boxes;
+  });
+}
+
+}  // namespace canopy

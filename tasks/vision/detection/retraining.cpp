@@ -1,0 +1,263 @@
+#include "tasks/vision/detection/retraining.h"
+
+#include <cmath>
+#include <numbers>
+#include <random>
+
+#include "tasks/models/trainer.h"
+#include "tasks/vision/detection/input.h"
+
+namespace canopy {
+namespace {
+
+// For each of the teacher's labels the student's, if it has one.
+std::vector<std::optional<int>> map_classes(const Card& teacher, const Card& student) {
+  std::vector<std::optional<int>> mapped;
+  for (const std::string& theirs : teacher.labels) {
+    const auto renamed = student.teacher_classes.find(theirs);
+    const auto ours = std::ranges::find(student.labels,
+                                        renamed != student.teacher_classes.end() ? renamed->second : theirs);
+    mapped.push_back(ours == student.labels.end() ? std::nullopt
+                                                  : std::optional<int>(ours - student.labels.begin()));
+  }
+  if (std::ranges::none_of(mapped, [](const auto& label) { return label.has_value(); })) {
+    throw Error(
+        "the teacher has none of the student's classes; map some under `teacher_classes` in the student's "
+        "card");
+  }
+  return mapped;
+}
+
+// The options, with the family's defaults filled in.
+struct Plan {
+  Plan(const Card& card, const TrainingOptions& options) : seed(options.seed) {
+    constexpr int kBatchSize = 4;
+    const auto& defaults = find_family(card.head).value()->training;
+    if (!defaults) throw Error("a model with the head '{}' cannot be retrained", card.head);
+    epochs = options.epochs.value_or(defaults->epochs);
+    learning_rate = options.learning_rate.value_or(defaults->learning_rate);
+    frozen_layers = options.frozen_layers.value_or(defaults->frozen_layers);
+    batch_size = options.batch_size.value_or(kBatchSize);
+    mirror = options.mirror.value_or(frozen_layers == 0);
+    if (epochs < 1 || epochs > kMostEpochs) throw Error("the epochs must be from 1 to {}", kMostEpochs);
+    if (batch_size < 1 || batch_size > kMostBatchSize)
+      throw Error("the batch size must be from 1 to {}", kMostBatchSize);
+    if (!(learning_rate > 0 && learning_rate <= 1))
+      throw Error("the learning rate must be above 0 and at most 1");
+  }
+
+  // One cycle: a linear rise, then a cosine down to nothing.
+  double rate_at(int step, int steps) const {
+    constexpr double kWarmUp = 0.15;
+    const double done = (step + 0.5) / steps;
+    if (done < kWarmUp) return learning_rate * done / kWarmUp;
+    return learning_rate * (1 + std::cos(std::numbers::pi * (done - kWarmUp) / (1 - kWarmUp))) / 2;
+  }
+
+  std::uint64_t seed;
+  int epochs;
+  double learning_rate;
+  int frozen_layers;
+  int batch_size;
+  bool mirror;
+};
+
+// The frames at the network's size. Example 2n is frame n, and example 2n + 1 its mirror image.
+class Examples {
+ public:
+  Examples(std::span<const LabelledFrame> frames, const Card& card, InputSize input)
+      : steps_(card.preprocessing), input_(input) {
+    std::size_t boxes = 0;
+    for (const LabelledFrame& frame : frames) {
+      for (const Box& box : frame.boxes) {
+        if (box.label < 0 || box.label >= std::ssize(card.labels)) {
+          throw Error("frame {} has a box of class {}, which the student lacks", frames_.size() + 1,
+                      box.label);
+        }
+      }
+      boxes += frames_.emplace_back(fit_frame(frame, card, input).value()).boxes.size();
+    }
+    if (boxes == 0) throw Error("none of the {} frames has a labelled object to learn from", frames.size());
+  }
+
+  Tensor input_of(std::size_t example) const {
+    return to_input(frames_[example / 2].image, steps_, input_, example % 2 == 1);
+  }
+
+  std::vector<Box> truth_of(std::size_t example) const {
+    const auto& [image, upright] = frames_[example / 2];
+    std::vector<Box> boxes = upright;
+    if (example % 2 == 1) {
+      for (Box& box : boxes) box.x = image.width - box.x - box.width;
+    }
+    return boxes;
+  }
+
+  // Each frame once, shuffled. A frame is mirrored in every other epoch.
+  std::vector<std::size_t> order(const Plan& plan, int epoch) const {
+    std::seed_seq seeds{plan.seed, plan.seed >> 32, static_cast<std::uint64_t>(epoch)};
+    std::mt19937_64 random(seeds);
+    std::vector<std::size_t> examples(frames_.size());
+    for (std::size_t i = 0; i < examples.size(); ++i) {
+      examples[i] = 2 * i + (plan.mirror ? (i + epoch) % 2 : 0);
+      // Not std::shuffle, whose result differs between standard libraries.
+      std::swap(examples[i], examples[random() % (i + 1)]);
+    }
+    return examples;
+  }
+
+  void add_to(Hasher& hasher) const {
+    for (const LabelledFrame& frame : frames_) {
+      hasher.add(std::as_bytes(std::span(frame.image.pixels)));
+      hasher.add(std::as_bytes(std::span(frame.boxes)));
+    }
+  }
+
+ private:
+  Preprocessing steps_;
+  InputSize input_;
+  std::vector<LabelledFrame> frames_;
+};
+
+// A checkpoint is a line that says which training it is of, a line with the epochs done, and the trainer's
+// state.
+class Checkpoints {
+ public:
+  Checkpoints(const DetectorModel& student, const Examples& examples, const Plan& plan)
+      : epochs_(plan.epochs) {
+    const std::string settings =
+        fmt::format("{} {} {} {} {} {} {}", card_json(student.card), plan.seed, plan.epochs,
+                    plan.learning_rate, plan.frozen_layers, plan.batch_size, plan.mirror);
+    Hasher hasher;
+    hasher.add(std::as_bytes(std::span(settings)));
+    hasher.add(student.onnx.bytes());
+    examples.add_to(hasher);
+    title_ = fmt::format("canopy checkpoint 1 {}\n", to_hex(hasher.finish()));
+  }
+
+  Value save(int epochs_done, const Trainer& trainer) const {
+    return Value(header(epochs_done) + trainer.state());
+  }
+
+  // Returns the epochs done.
+  int restore(const Value& checkpoint, Trainer& trainer) const {
+    for (int done = 1; done < epochs_; ++done) {
+      if (!checkpoint.text().starts_with(header(done))) continue;
+      trainer.restore(checkpoint.text().substr(header(done).size())).value();
+      return done;
+    }
+    throw Error("the checkpoint is of another model, other frames or other options");
+  }
+
+ private:
+  std::string header(int epochs_done) const { return fmt::format("{}{}\n", title_, epochs_done); }
+
+  int epochs_;
+  std::string title_;
+};
+
+// Returns the loss per labelled object.
+float train_batch(Trainer& trainer, const Head& head, const Examples& examples,
+                  std::span<const std::size_t> batch, double learning_rate) {
+  const Tensor output = trainer.forward(batch).value();
+  std::vector<float> gradient(output.floats().size());
+  const std::size_t stride = gradient.size() / batch.size();
+  float loss = 0;
+  std::size_t objects = 0;
+  for (std::size_t i = 0; i < batch.size(); ++i) {
+    const std::vector<Box> truth = examples.truth_of(batch[i]);
+    loss += head.loss(output.item(static_cast<std::int64_t>(i)), truth,
+                      std::span(gradient).subspan(i * stride, stride));
+    objects += truth.size();
+  }
+  const float scale = 1.0F / std::max<std::size_t>(objects, 1);
+  for (float& slope : gradient) slope *= scale;
+  trainer.step(Tensor::of_floats(output.shape, std::move(gradient)), learning_rate).value();
+  return loss * scale;
+}
+
+void train(Trainer& trainer, const Head& head, const Examples& examples, const Plan& plan,
+           const std::optional<Checkpoints>& checkpoints, const TrainingHooks& hooks) {
+  for (int epoch = hooks.resume ? checkpoints->restore(*hooks.resume, trainer) : 0; epoch < plan.epochs;
+       ++epoch) {
+    const std::vector<std::size_t> order = examples.order(plan, epoch);
+    const int batches = static_cast<int>((order.size() + plan.batch_size - 1) / plan.batch_size);
+    float losses = 0;
+    for (int batch = 0; batch < batches; ++batch) {
+      if (hooks.cancelled && hooks.cancelled()) throw Error("cancelled");
+      const int step = epoch * batches + batch;
+      const int steps = plan.epochs * batches;
+      const std::span<const std::size_t> members(order.data() + order.size() * batch / batches,
+                                                 order.data() + order.size() * (batch + 1) / batches);
+      losses += train_batch(trainer, head, examples, members, plan.rate_at(step, steps));
+      if (hooks.progress) hooks.progress({epoch + 1, plan.epochs, step + 1, steps, losses / (batch + 1)});
+    }
+    if (hooks.save_checkpoint && epoch + 1 < plan.epochs)
+      hooks.save_checkpoint(checkpoints->save(epoch + 1, trainer));
+  }
+}
+
+}  // namespace
+
+Result<std::vector<Box>> label_frame(Detector& teacher, const Card& student, const Image& image,
+                                     std::optional<float> min_score) {
+  return attempt([&] {
+    const std::vector<std::optional<int>> classes = map_classes(teacher.card(), student);
+    std::vector<Box> labels;
+    for (Box box : teacher.detect(image, min_score).value()) {
+      if (!classes[box.label]) continue;
+      box.label = *classes[box.label];
+      labels.push_back(box);
+    }
+    // Two of the teacher's classes may have become one.
+    return suppress_overlaps(labels, teacher.card().nms_iou, labels.size());
+  });
+}
+
+Result<LabelledFrame> fit_frame(const LabelledFrame& frame, const Card& student, InputSize input) {
+  return attempt([&] {
+    LabelledFrame fitted{fit_to_input(frame.image, student.preprocessing, input), {}};
+    for (const Box& box : frame.boxes) {
+      const Box carried = carry_box(box, frame.image, fitted.image);
+      if (carried.width > 0 && carried.height > 0) fitted.boxes.push_back(carried);
+    }
+    return fitted;
+  });
+}
+
+Result<> check_training(const Card& student, const TrainingOptions& options) {
+  return attempt([&] {
+    [[maybe_unused]] const Plan plan(student, options);
+    if (!has_engine(EngineKind::libtorch))
+      throw Error("retraining needs LibTorch, which this build of Canopy lacks");
+  });
+}
+
+Result<DetectorModel> fine_tune(const DetectorModel& student, std::span<const LabelledFrame> frames,
+                                const TrainingOptions& options, const TrainingHooks& hooks) {
+  return attempt([&] {
+    const Plan plan(student.card, options);
+    const HeadSetup setup = Detector::load(student, {EngineKind::libtorch, options.threads}).value().setup();
+    const Examples examples(frames, student.card, setup.input);
+    std::optional<Checkpoints> checkpoints;
+    if (hooks.resume || hooks.save_checkpoint) checkpoints.emplace(student, examples, plan);
+
+    ModelGraph graph = load_onnx(student.onnx.text()).value();
+    ModelGraph sized = graph;
+    sized.set_input_size(setup.input.width, setup.input.height).value();
+    const auto trainer =
+        make_trainer(sized, {.input_of = [&](std::size_t example) { return examples.input_of(example); },
+                             .frozen_layers = plan.frozen_layers,
+                             .cache_limit = options.cache_limit,
+                             .threads = options.threads})
+            .value();
+    train(*trainer, *find_family(student.card.head).value()->make_head(setup), examples, plan, checkpoints,
+          hooks);
+
+    for (auto& [name, weight] : trainer->weights()) graph.weights.at(name) = std::move(weight);
+    graph.metadata.erase(std::string(kCardKey));
+    return DetectorModel{student.card, save_onnx(graph).value(), student.name};
+  });
+}
+
+}  // namespace canopy
