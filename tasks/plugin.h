@@ -22,17 +22,23 @@
 
 namespace canopy::plugin {
 
+// The elements that a tensor can hold. Any other does not compile.
 template <class Element>
-constexpr std::uint32_t element_type() {
-  if constexpr (std::is_same_v<Element, std::uint8_t>) return CANOPY_U8;
-  if constexpr (std::is_same_v<Element, std::int8_t>) return CANOPY_I8;
-  if constexpr (std::is_same_v<Element, std::int16_t>) return CANOPY_I16;
-  if constexpr (std::is_same_v<Element, std::int32_t>) return CANOPY_I32;
-  if constexpr (std::is_same_v<Element, std::int64_t>) return CANOPY_I64;
-  if constexpr (std::is_same_v<Element, float>) return CANOPY_F32;
-  if constexpr (std::is_same_v<Element, double>) return CANOPY_F64;
-  return CANOPY_BYTES;
-}
+struct TypeOf;
+template <>
+struct TypeOf<std::uint8_t> : std::integral_constant<std::uint32_t, CANOPY_U8> {};
+template <>
+struct TypeOf<std::int8_t> : std::integral_constant<std::uint32_t, CANOPY_I8> {};
+template <>
+struct TypeOf<std::int16_t> : std::integral_constant<std::uint32_t, CANOPY_I16> {};
+template <>
+struct TypeOf<std::int32_t> : std::integral_constant<std::uint32_t, CANOPY_I32> {};
+template <>
+struct TypeOf<std::int64_t> : std::integral_constant<std::uint32_t, CANOPY_I64> {};
+template <>
+struct TypeOf<float> : std::integral_constant<std::uint32_t, CANOPY_F32> {};
+template <>
+struct TypeOf<double> : std::integral_constant<std::uint32_t, CANOPY_F64> {};
 
 // What `run` returns to emit a tensor. Its elements must fill its shape.
 template <class Element>
@@ -47,8 +53,7 @@ inline canopy_value view(std::string_view bytes) {
 
 template <class Element>
 canopy_value view(const Tensor<Element>& tensor) {
-  static_assert(element_type<Element>() != CANOPY_BYTES, "tensors cannot hold this type");
-  return {tensor.elements.data(), tensor.elements.size() * sizeof(Element), element_type<Element>(),
+  return {tensor.elements.data(), tensor.elements.size() * sizeof(Element), TypeOf<Element>::value,
           static_cast<std::uint32_t>(tensor.shape.size()), tensor.shape.data()};
 }
 
@@ -61,7 +66,7 @@ inline std::span<const std::int64_t> shape(const canopy_value& value) { return {
 // Throws unless the value is a tensor of this element type.
 template <class Element>
 std::span<const Element> elements(const canopy_value& value) {
-  if (value.type == CANOPY_BYTES || value.type != element_type<Element>()) {
+  if (value.type != TypeOf<Element>::value) {
     throw std::invalid_argument("an input is not a tensor of the type that this kind takes");
   }
   return {static_cast<const Element*>(value.data), value.size / sizeof(Element)};

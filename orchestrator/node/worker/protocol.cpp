@@ -1,7 +1,6 @@
 #include "orchestrator/node/worker/protocol.h"
 
 #include <concepts>
-#include <cstring>
 #include <tuple>
 
 #include "orchestrator/node/worker/shared_memory.h"
@@ -114,7 +113,7 @@ class Reader {
   template <class T>
   void read(T& item) {
     if constexpr (Plain<T>) {
-      std::memcpy(&item, take(sizeof(item)).data(), sizeof(item));
+      take(sizeof(item)).copy(reinterpret_cast<char*>(&item), sizeof(item));
     } else {
       std::apply([this](auto&... member) { (read(member), ...); }, members(item));
     }
