@@ -93,6 +93,10 @@ Result<std::unique_ptr<FrameReader>> FrameReader::open(const std::string& source
   });
 }
 
+std::uint64_t sampled_frame(std::uint64_t index, std::uint64_t count, std::uint64_t length) {
+  return (2 * index + 1) * length / (2 * std::min(count, length));
+}
+
 Result<> visit_samples(const std::string& source, std::size_t count,
                        const std::function<bool(Image)>& visit) {
   return attempt([&] {
@@ -100,7 +104,7 @@ Result<> visit_samples(const std::string& source, std::size_t count,
     const std::uint64_t length = reader->length().value_or(count);
     const std::uint64_t samples = std::min<std::uint64_t>(count, length);
     for (std::uint64_t i = 0, position = 0; i < samples; ++i) {
-      const std::uint64_t wanted = (2 * i + 1) * length / (2 * samples);
+      const std::uint64_t wanted = sampled_frame(i, count, length);
       reader->skip(wanted - position).value();
       auto frame = reader->next().value();
       if (!frame || !visit(std::move(*frame))) return;

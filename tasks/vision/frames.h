@@ -39,6 +39,8 @@ class FrameReader {
 // `count` frames spread evenly over a source, or all of them if it has fewer. Of a live source, the next
 // `count`.
 Result<std::vector<Image>> sample_frames(const std::string& source, std::size_t count);
+// Which frame of `length` is sample number `index` of `count`.
+std::uint64_t sampled_frame(std::uint64_t index, std::uint64_t count, std::uint64_t length);
 // The same frames, one at a time, until `visit` returns false.
 Result<> visit_samples(const std::string& source, std::size_t count, const std::function<bool(Image)>& visit);
 

@@ -58,7 +58,7 @@ std::string encode(const Image& image, AVCodecID id, AVPixelFormat format, int q
   constexpr std::string_view kFailure = "cannot encode the image";
   check(avcodec_open2(codec.get(), nullptr, nullptr), kFailure);
 
-  thread_local ColourConverter converter(ColourConverter::Mode::fast);
+  thread_local ColourConverter converter(ColourConverter::Mode::exact);
   AVFrame& frame = converter.from_rgb(image, format);
   frame.quality = quantiser * FF_QP2LAMBDA;
   const Owned<AVPacket> packet(av_packet_alloc());

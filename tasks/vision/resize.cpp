@@ -34,7 +34,7 @@ template <class Position>
 Filter two_tap_filter(int inputs, int outputs, Position position) {
   Filter filter{2};
   for (int i = 0; i < outputs; ++i) {
-    const double at = std::clamp<double>(position(i, static_cast<double>(inputs) / outputs), 0, inputs - 1);
+    const double at = std::clamp<double>(position(i, inputs, outputs), 0, inputs - 1);
     const auto fraction = static_cast<float>(at - std::floor(at));
     filter.first.push_back(static_cast<int>(at));
     filter.weights.insert(filter.weights.end(), {1 - fraction, fraction});
@@ -42,13 +42,12 @@ Filter two_tap_filter(int inputs, int outputs, Position position) {
   return filter;
 }
 
-double centre_position(int i, double scale) { return (i + 0.5) * scale - 0.5; }
+double centre_position(double i, double inputs, double outputs) { return (i + 0.5) * inputs / outputs - 0.5; }
 
 // Gives the second input the share of the output that lies beyond the first.
-double coverage_position(int i, double scale) {
-  const double first = std::floor(i * scale);
-  const double beyond = std::max(0.0, i + 1 - (first + 1) / scale);
-  return first + beyond - std::floor(beyond);
+double coverage_position(double i, double inputs, double outputs) {
+  const double first = std::floor(i * inputs / outputs);
+  return first + std::max(0.0, i + 1 - (first + 1) * outputs / inputs);
 }
 
 // One pixel and a spare lane, so that its channels take one instruction.

@@ -28,7 +28,10 @@ class Demuxer {
     const std::string url = is_url(source) ? source : "file:" + source;
     const int status = avformat_open_input(&format, url.c_str(), nullptr, &options);
     av_dict_free(&options);
-    if (status == AVERROR_INVALIDDATA || status == AVERROR_EOF) throw Error(kNotVideo);
+    if (status == AVERROR_INVALIDDATA || status == AVERROR_EOF ||
+        (status == AVERROR(EIO) && !is_url(source))) {
+      throw Error(kNotVideo);
+    }
     check(status, "cannot read");
     format_.reset(format);
     check(avformat_find_stream_info(format, nullptr), kNotVideo);
@@ -36,7 +39,7 @@ class Demuxer {
     // FFmpeg would play a text file, or the cover of a song.
     if (index_ < 0 || stream().codecpar->codec_id == AV_CODEC_ID_ANSI ||
         (stream().disposition & AV_DISPOSITION_ATTACHED_PIC) != 0) {
-      throw Error("holds no video");
+      throw Error(kNotVideo);
     }
   }
 
@@ -107,6 +110,17 @@ std::optional<Contents> contents_from_index(const Demuxer& demuxer) {
   return contents;
 }
 
+// What the file's header promises, or 0.
+double declared_seconds(const Demuxer& demuxer) {
+  const AVFormatContext& format = demuxer.format();
+  // FFmpeg shortens an AVI's duration to suit the size of the file.
+  if (std::string_view(format.iformat->name) == "avi") {
+    return static_cast<double>(demuxer.stream().nb_frames) * av_q2d(demuxer.stream().time_base);
+  }
+  if (format.duration_estimation_method != AVFMT_DURATION_FROM_STREAM) return 0;
+  return static_cast<double>(format.duration) / AV_TIME_BASE;
+}
+
 Contents contents_by_reading(Demuxer demuxer) {
   const AVFormatContext& format = demuxer.format();
   const Owned<AVPacket> packet(av_packet_alloc());
@@ -123,8 +137,7 @@ Contents contents_by_reading(Demuxer demuxer) {
       contents.add((packet->flags & AV_PKT_FLAG_KEY) != 0);
     }
   }
-  const bool declares_duration = format.duration_estimation_method == AVFMT_DURATION_FROM_STREAM;
-  const double missing = declares_duration ? static_cast<double>(format.duration) / AV_TIME_BASE - end : 0;
+  const double missing = declared_seconds(demuxer) - end;
   const double two_frames = 2 * end / std::max<double>(1, contents.length);
   if (last_is_cut || missing > std::max(0.25, two_frames)) {
     throw Error("the video is truncated after frame {}", contents.length);
