@@ -22,10 +22,16 @@ if(TARGET canopy_detection)
       model_check.cpp
       model_detect.cpp
       model_eval.cpp
+      model_fetch.cpp
+      model_frames.cpp
       model_main.cpp
       model_retrain.cpp
+      model_worker.cpp
     LINK
       canopy_command
       canopy_detection
-      canopy_vision_source)
+      canopy_hub
+      canopy_vision_runners
+      canopy_vision_source
+      canopy_worker)
 endif()

@@ -13,7 +13,10 @@ namespace canopy::cli {
 Command model_check_command();
 Command model_detect_command();
 Command model_eval_command();
+Command model_fetch_command();
+Command model_frames_command();
 Command model_retrain_command();
+Command model_worker_command();
 
 // The arguments that choose and load a detector.
 struct DetectorArguments {

@@ -29,7 +29,8 @@ add_subdirectory(models)
 add_subdirectory(vision)
 
 canopy_library(builtin
-  SOURCES builtin.cpp
+  SOURCES builtin.cpp stream.cpp
   PUBLIC canopy_tasks
   PRIVATE
-    canopy_basic)
+    canopy_basic
+    canopy_vision_kinds)

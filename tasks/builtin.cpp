@@ -1,6 +1,8 @@
 #include "tasks/builtin.h"
 
+#include "base/files.h"
 #include "tasks/basic/basic.h"
+#include "tasks/vision/kinds/kinds.h"
 
 namespace canopy {
 
@@ -9,6 +11,7 @@ KindCatalog builtin_kinds(const CommandPolicy& commands) {
   kinds.add(noop_kind()).value();
   kinds.add(spin_kind()).value();
   kinds.add(command_kind(commands)).value();
+  for (Kind& kind : vision_kinds(program_folder() / "canopy-model")) kinds.add(std::move(kind)).value();
   return kinds;
 }
 

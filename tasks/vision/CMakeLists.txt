@@ -18,3 +18,7 @@ canopy_library(vision
 set_source_files_properties(resize.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
 add_subdirectory(detection)
+add_subdirectory(kinds)
+if(TARGET canopy_models)
+  add_subdirectory(hub)
+endif()

@@ -4,6 +4,7 @@ canopy_library(card
     box.cpp
     card.cpp
     detections_json.cpp
+    detr.cpp
     families.cpp
     fastestdet.cpp
     losses.cpp

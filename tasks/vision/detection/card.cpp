@@ -46,23 +46,6 @@ std::array<float, 3> read_per_channel(const Yaml& yaml, double least) {
   return numbers;
 }
 
-InputSize read_size(const Yaml& yaml) {
-  const std::string text = yaml.is_scalar() ? yaml.text() : "";
-  const auto side = [&](std::string_view digits) {
-    while (digits.starts_with(' ')) digits.remove_prefix(1);
-    while (digits.ends_with(' ')) digits.remove_suffix(1);
-    int number = 0;
-    const char* end = digits.data() + digits.size();
-    if (std::from_chars(digits.data(), end, number).ptr != end || number < 1 || number > kMostInputSide) {
-      yaml.fail(
-          fmt::format("expected WIDTHxHEIGHT, such as 640x384, with each from 1 to {}", kMostInputSide));
-    }
-    return number;
-  };
-  const std::size_t cross = text.find_first_of("xX");
-  return {side(text.substr(0, cross)), side(cross == std::string::npos ? text : text.substr(cross + 1))};
-}
-
 // One name a line. An empty line between two names would shift the classes after it, so it is refused.
 std::vector<std::string> read_label_file(const Yaml& yaml) {
   std::string text = yaml.unwrap(read_file(yaml.path(), kMostLabelBytes));
@@ -113,7 +96,8 @@ Card read_card(const Yaml& yaml, bool may_read_files) {
                    "max_boxes", "teacher_classes", "engine"});
   const Yaml head = yaml.at("head");
   Card card = head.unwrap(default_card(head.text()));
-  if (const auto size = yaml.find("size")) card.size = read_size(*size);
+  if (const auto size = yaml.find("size"))
+    card.size = size->unwrap(parse_input_size(size->is_scalar() ? size->text() : ""));
   if (const auto labels = yaml.find("labels")) {
     card.labels = may_read_files && labels->is_scalar() ? read_label_file(*labels) : labels->texts();
     if (card.labels.empty()) labels->fail("there must be at least one label");
@@ -153,6 +137,24 @@ DetectorModel read_card_and_file(const Yaml& yaml) {
 }
 
 }  // namespace
+
+Result<InputSize> parse_input_size(std::string_view text) {
+  const auto side = [](std::string_view digits) {
+    while (digits.starts_with(' ')) digits.remove_prefix(1);
+    while (digits.ends_with(' ')) digits.remove_suffix(1);
+    int number = 0;
+    const char* end = digits.data() + digits.size();
+    if (std::from_chars(digits.data(), end, number).ptr != end || number < 1 || number > kMostInputSide) {
+      throw Error("expected WIDTHxHEIGHT, such as 640x384, with each from 1 to {}", kMostInputSide);
+    }
+    return number;
+  };
+  const std::size_t cross = text.find_first_of("xX");
+  return attempt([&] {
+    return InputSize{side(text.substr(0, cross)),
+                     side(cross == std::string::npos ? text : text.substr(cross + 1))};
+  });
+}
 
 Result<Card> default_card(const std::string& head) {
   return attempt([&] {

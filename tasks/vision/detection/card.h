@@ -22,6 +22,9 @@ struct InputSize {
   bool operator==(const InputSize&) const = default;
 };
 
+// WIDTHxHEIGHT, or one number for a square.
+Result<InputSize> parse_input_size(std::string_view text);
+
 // How a frame becomes the network's input: a channel's value is (pixel / divisor - mean) / deviation.
 struct Preprocessing {
   enum class Fit { stretch, letterbox };  // letterbox keeps the aspect ratio and pads right and below

@@ -6,6 +6,8 @@ namespace canopy {
 
 Result<const Family*> find_family(std::string_view name) {
   static const std::vector<Family> families = {
+      detr_family(),
+      distilled_family(),
       fastestdet_family(),
       yolox_family(),
   };

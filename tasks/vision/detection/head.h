@@ -52,6 +52,8 @@ struct Family {
   std::vector<std::string> labels;  // empty: coco_labels()
 };
 
+Family detr_family();
+Family distilled_family();  // FastestDet's output, from a fresh head on a pretrained ResNet
 Family fastestdet_family();
 Family yolox_family();
 

@@ -1,0 +1,21 @@
+#include "base/files.h"
+#include "cli/model_commands.h"
+#include "orchestrator/node/worker/serve.h"
+#include "tasks/vision/kinds/runners.h"
+
+namespace canopy::cli {
+
+Command model_worker_command() {
+  const auto subject = std::make_shared<std::string>();
+  return {"worker",
+          "Runs the vision kinds; a node starts this by itself",
+          {{"--check", subject.get(), "Instead, try out the 'model' or 'source' on standard input"}},
+          [subject]() -> int {
+            if (subject->empty()) return serve_worker(vision_runners());
+            const Value request(read_file("/dev/stdin", 2 * kLargestValue).value());
+            fmt::print("{}\n", answer_check(*subject, request));
+            return kAllWell;
+          }};
+}
+
+}  // namespace canopy::cli

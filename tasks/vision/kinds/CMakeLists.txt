@@ -1,0 +1,12 @@
+# What `canopy` itself links, so it needs no FFmpeg, ONNX or engine.
+canopy_library(vision_kinds
+  SOURCES checker.cpp kinds.cpp params.cpp
+  PUBLIC canopy_card canopy_tasks
+  PRIVATE canopy_process canopy_vision_source)
+
+if(TARGET canopy_detection)
+  canopy_library(vision_runners
+    SOURCES frame_values.cpp model_runners.cpp runners.cpp source_runners.cpp
+    PUBLIC canopy_detection canopy_vision_kinds
+    PRIVATE canopy_vision_source)
+endif()

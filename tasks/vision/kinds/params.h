@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "base/yaml.h"
+#include "tasks/graph.h"
+#include "tasks/vision/detection/retraining.h"
+
+// The params of the vision kinds. The same readers check a user's file and what reaches a worker. All throw.
+namespace canopy {
+
+Yaml params_of(const Task& task);
+
+// Of `frames` and `sample_frames`.
+struct SourceParams {
+  std::string source;  // a URL or an absolute path
+  bool loop = true;
+  std::uint32_t frames = 0;            // how many to sample
+  std::optional<InputSize> shrink_to;  // a compressed frame need only be large enough to cover this
+  std::optional<double> rate;          // at which frames are taken from a live source
+
+  static SourceParams read(const Yaml& map);
+  std::string json() const;
+};
+
+struct DetectParams {
+  std::string model;               // tells profiles apart, and is kept when the model is retrained
+  std::optional<InputSize> input;  // of the model
+  std::string image;               // the name in the output
+  std::optional<float> min_score;
+
+  static DetectParams read(const Yaml& map);
+  std::string json() const;
+};
+
+struct RetrainParams {
+  TrainingOptions training;
+  std::optional<float> min_score;  // of the teacher's boxes
+
+  static RetrainParams read(const Yaml& map);
+  std::string json() const;
+};
+
+// The `min_score` of a map, if it has one.
+std::optional<float> min_score_in(const Yaml& map);
+
+// The `frames` of a map, or the default.
+std::uint32_t sample_count_in(const Yaml& map);
+
+// The least size that covers both.
+InputSize covering(InputSize a, InputSize b);
+
+}  // namespace canopy

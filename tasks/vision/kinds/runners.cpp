@@ -1,0 +1,79 @@
+#include "tasks/vision/kinds/runners.h"
+
+#include <ctime>
+#include <map>
+
+#include "base/json.h"
+#include "tasks/vision/detection/detector.h"
+#include "tasks/vision/frames.h"
+#include "tasks/vision/kinds/frame_values.h"
+#include "tasks/vision/kinds/kinds.h"
+
+namespace canopy {
+namespace {
+
+// The request is the model's name, a zero byte and the packed model.
+std::string check_model(const Value& request) {
+  const std::string name(request.text().substr(0, request.text().find('\0')));
+  DetectorModel model =
+      unpack_model(request.slice(name.size() + 1, request.size() - name.size() - 1)).value();
+  model.name = name;
+  Detector detector = Detector::load(model).value();
+  const auto [width, height] = detector.input_size();
+  const std::clock_t start = std::clock();
+  detector.detect(Image(width, height, 128)).value();
+  return fmt::format(R"({{"input":"{}x{}","frame_time_s":{:.6f}}})", width, height,
+                     static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC);
+}
+
+template <class Number>
+std::string or_null(const std::optional<Number>& number) {
+  return number ? fmt::to_string(*number) : "null";
+}
+
+// Decodes all of a short source and the start of a long one, and compresses a few of those frames.
+std::string check_source(const Value& request) {
+  constexpr std::int64_t kPixelBudget = 150'000'000;
+  constexpr std::uint64_t kCompressEvery = 32;
+  const auto params = SourceParams::read(Yaml::parse(std::string(request.text()), "params").value());
+  const auto reader = FrameReader::open(params.source).value();
+  std::size_t raw_size = 0;
+  std::size_t compressed_size = 0;
+  std::int64_t pixels = 0;
+  for (std::uint64_t number = 0; number < reader->length().value_or(1) && pixels < kPixelBudget; ++number) {
+    const std::optional<Image> image = reader->next().value();
+    if (!image) break;
+    pixels += std::int64_t{image->width} * image->height;
+    if (number % kCompressEvery != 0) continue;
+    const auto [width, height] = shrunk_size(*image, params.shrink_to);
+    raw_size = std::max(raw_size, std::size_t{3} * width * height);
+    compressed_size = std::max(compressed_size, compress_frame(*image, params.shrink_to).size());
+  }
+  return fmt::format(R"({{"rate":{},"length":{},"raw_size":{},"compressed_size":{}}})",
+                     or_null(reader->rate()), or_null(reader->length()), raw_size, compressed_size);
+}
+
+}  // namespace
+
+KindCatalog vision_runners() {
+  const std::map<std::string, std::unique_ptr<TaskRunner> (*)()> makers = {
+      {"frames", make_frames_runner},
+      {"sample_frames", make_sample_frames_runner},
+      {"detect", make_detect_runner},
+      {"retrain", make_retrain_runner}};
+  KindCatalog kinds;
+  for (Kind& kind : vision_kinds({})) {
+    kind.make_runner = makers.at(kind.name);
+    kinds.add(std::move(kind)).value();
+  }
+  return kinds;
+}
+
+std::string answer_check(std::string_view subject, const Value& request) {
+  if (subject != "model" && subject != "source") throw Error("--check takes 'model' or 'source'");
+  const auto answer =
+      attempt([&] { return subject == "model" ? check_model(request) : check_source(request); });
+  return answer ? *answer : fmt::format(R"({{"error":{}}})", json_string(answer.error().what()));
+}
+
+}  // namespace canopy
