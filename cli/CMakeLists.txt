@@ -10,9 +10,12 @@ canopy_program(canopy
   SOURCES
     hw.cpp
     main.cpp
+    predict.cpp
     model_handover.cpp
   LINK
     canopy_hwgraph
+    canopy_traverser
+    canopy_builtin
     canopy_command)
 
 if(TARGET canopy_detection)

@@ -40,7 +40,7 @@ Result<std::optional<Yaml>> TaskBuilder::parse_params() const {
   std::vector<std::string> entries;
   entries.reserve(params_.size());
   for (const auto& [key, json] : params_) entries.push_back(json_string(key) + ": " + json);
-  const auto params = Yaml::parse(fmt::format("{{{}}}", fmt::join(entries, ", ")), "params");
+  const auto params = Yaml::parse(fmt::format("{{{}}}", fmt::join(entries, ", ")), kInCode);
   if (!params) return Error("task '{}': {}", task_.id, params.error().what());
   return std::optional(*params);
 }

@@ -79,6 +79,13 @@ void GraphDraft::add_task(Entry entry) {
 
 void GraphDraft::add_output(Reference task) { outputs_.push_back(std::move(task)); }
 
+std::vector<std::string> GraphDraft::task_places() const {
+  std::vector<std::string> places;
+  places.reserve(entries_.size());
+  for (const Entry& entry : entries_) places.push_back(entry.place ? entry.place->place() : "");
+  return places;
+}
+
 Graph GraphDraft::finish(const Place& place) && {
   std::vector<const Entry*> last_reader(entries_.size() + graph_.inputs.size());
   for (Entry& entry : entries_) resolve_sources(entry, last_reader);
@@ -181,12 +188,13 @@ void GraphDraft::prepare(const Entry& entry, Task& task) {
   if (!kind.prepare) return;
 
   // A task that was built in code has no map in a file, but the hook needs one to report errors.
-  static const Yaml no_map = Yaml::parse("{}", "graph").value();
+  static const Yaml no_map = Yaml::parse("{}", kInCode).value();
   const auto prepared =
       attempt([&] { kind.prepare(entry.place.value_or(no_map), entry.params, task, graph_); });
   if (prepared) return;
-  const std::string_view cause = prepared.error().what();
+  std::string_view cause = prepared.error().what();
   if (entry.place && cause.starts_with(entry.place->file().string() + ':')) throw Error(prepared.error());
+  if (cause.starts_with(kInCode)) cause.remove_prefix(cause.find(' ') + 1);
   fail(entry.place, fmt::format("task '{}': {}", task.id, cause));
 }
 

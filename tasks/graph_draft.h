@@ -17,6 +17,8 @@ inline constexpr std::size_t kMostInputs = 10'000;
 inline constexpr std::size_t kLongestName = 255;
 inline constexpr ByteCount kLargestParams = 1 << 20;
 inline constexpr std::uint32_t kMostCores = 4096;
+// The file name of params that were built in code. Errors name the task instead.
+inline constexpr std::string_view kInCode = "<params>";
 
 // A graph whose parts still refer to each other by name. Files, workflows and GraphBuilder all fill one,
 // so they share its checks. Every function throws an Error, which starts with the place if there is one.
@@ -44,6 +46,7 @@ class GraphDraft {
   void add_input(GraphInput input, const Place& place);
   void add_task(Entry entry);
   void add_output(Reference task);
+  std::vector<std::string> task_places() const;
   // `place` stands for the graph as a whole.
   Graph finish(const Place& place) &&;
 

@@ -78,11 +78,7 @@ void read_inputs(const Yaml& inputs, GraphDraft& draft) {
   }
 }
 
-Graph read_into(GraphDraft draft, const Yaml& document) {
-  if (document.is_map() && document.find("workflow") && !document.find("tasks")) {
-    read_workflow(document, draft);
-    return std::move(draft).finish(document);
-  }
+void read_own_format(const Yaml& document, GraphDraft& draft) {
   document.allow_keys({"deadline", "inputs", "tasks", "outputs"});
   if (const auto deadline = document.find("deadline")) draft.set_deadline(deadline->duration(), deadline);
   if (const auto inputs = document.find("inputs")) read_inputs(*inputs, draft);
@@ -90,7 +86,13 @@ Graph read_into(GraphDraft draft, const Yaml& document) {
   if (!tasks.is_list()) tasks.fail("'tasks' must be a list, with a '-' before each task");
   for (const Yaml& task : tasks.items()) draft.add_task(read_task(task));
   for (auto& output : read_references(document.find("outputs"))) draft.add_output(std::move(output));
-  return std::move(draft).finish(tasks);
+}
+
+Graph read_into(GraphDraft draft, const Yaml& document, std::vector<std::string>* places = nullptr) {
+  const bool is_workflow = document.is_map() && document.find("workflow") && !document.find("tasks");
+  (is_workflow ? read_workflow : read_own_format)(document, draft);
+  if (places != nullptr) *places = draft.task_places();
+  return std::move(draft).finish(document);
 }
 
 }  // namespace
@@ -107,10 +109,9 @@ Result<Graph> read_graph(const Yaml& document, const KindCatalog& kinds, Task fi
   });
 }
 
-Result<Graph> load_graph(const std::filesystem::path& path, const KindCatalog& kinds) {
-  const auto document = Yaml::load(path);
-  if (!document) return document.error();
-  return read_graph(*document, kinds);
+Result<Graph> load_graph(const std::filesystem::path& path, const KindCatalog& kinds,
+                         std::vector<std::string>* places) {
+  return attempt([&] { return read_into(GraphDraft(kinds), Yaml::load(path).value(), places); });
 }
 
 }  // namespace canopy

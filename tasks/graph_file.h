@@ -11,7 +11,9 @@ namespace canopy {
 
 // Reads a task graph or a WfFormat workflow. Errors name the file, line and cause.
 Result<Graph> read_graph(const Yaml& document, const KindCatalog& kinds);
-Result<Graph> load_graph(const std::filesystem::path& path, const KindCatalog& kinds);
+// If given, `places` receives FILE:LINE:COLUMN of each task, for errors that are found later.
+Result<Graph> load_graph(const std::filesystem::path& path, const KindCatalog& kinds,
+                         std::vector<std::string>* places = nullptr);
 
 // Reads a task graph whose `after` lists may also name `first`, as a stream's graph names its decoder.
 // `first` becomes task 0 just as it is: its kind is neither looked up nor asked to prepare it.

@@ -4,6 +4,8 @@
 #include <map>
 #include <unordered_map>
 
+#include "base/json.h"
+
 namespace canopy {
 namespace {
 
@@ -123,7 +125,12 @@ void read_workflow(const Yaml& document, GraphDraft& draft) {
   std::vector<Job> jobs =
       workflow.find("specification") ? read_specified_jobs(workflow) : read_inline_jobs(workflow);
   weigh_edges(jobs);
-  for (Job& job : jobs) draft.add_task(std::move(job.entry));
+  for (Job& job : jobs) {
+    const Task& task = job.entry.task;
+    if (!task.time)
+      job.entry.place->fail(fmt::format("the workflow records no runtime for task {}", json_string(task.id)));
+    draft.add_task(std::move(job.entry));
+  }
 }
 
 }  // namespace canopy

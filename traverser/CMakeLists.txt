@@ -1,6 +1,8 @@
 canopy_library(traverser
   SOURCES
     machine.cpp
+    network.cpp
+    prediction.cpp
     sharing.cpp
     traverser.cpp
   PUBLIC canopy_hwgraph canopy_predictors canopy_tasks)

@@ -1,0 +1,95 @@
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "base/json.h"
+#include "cli/commands.h"
+#include "tasks/builtin.h"
+#include "tasks/graph_file.h"
+#include "traverser/prediction.h"
+
+namespace canopy::cli {
+namespace {
+
+struct PredictArguments {
+  std::string topology;
+  std::string graph;
+  bool unlimited = false;
+  bool json = false;
+};
+
+void print_json(const Graph& graph, const Prediction& prediction) {
+  const auto name = [](const std::string& text) { return text.empty() ? "null" : json_string(text); };
+  fmt::print(R"({{"makespan_s": {}, "tasks": [)", to_seconds(prediction.makespan));
+  for (std::size_t i = 0; i < graph.tasks.size(); ++i) {
+    const PredictedTask& task = prediction.tasks[i];
+    fmt::print(R"({}{{"id": {}, "node": {}, "pu": {}, "start_s": {}, "end_s": {}}})", i > 0 ? ", " : "",
+               json_string(graph.tasks[i].id), name(task.node), name(task.pu), to_seconds(task.start),
+               to_seconds(task.end));
+  }
+  fmt::print("]}}\n");
+}
+
+std::string verdict(Duration end, std::optional<Duration> deadline) {
+  if (!deadline) return "";
+  if (end <= *deadline) return fmt::format("  within the deadline of {}", format_duration(*deadline));
+  return fmt::format("  {} past the deadline of {}", format_duration(end - *deadline),
+                     format_duration(*deadline));
+}
+
+void print_table(const Graph& graph, const Prediction& prediction) {
+  std::size_t id_width = 4;
+  std::size_t node_width = 4;
+  std::size_t pu_width = 2;
+  for (std::size_t i = 0; i < graph.tasks.size(); ++i) {
+    id_width = std::max(id_width, graph.tasks[i].id.size());
+    node_width = std::max(node_width, prediction.tasks[i].node.size());
+    pu_width = std::max(pu_width, prediction.tasks[i].pu.size());
+  }
+  const auto print_row = [&](const std::array<std::string, 7>& cells) {
+    fmt::print("{:{}}  {:{}}  {:{}}  {:>11}  {:>11}  {:>8}{}\n", cells[0], id_width, cells[1], node_width,
+               cells[2], pu_width, cells[3], cells[4], cells[5], cells[6]);
+  };
+  const auto name = [](const std::string& text) { return text.empty() ? "-" : text; };
+  const bool long_run = prediction.makespan >= std::chrono::seconds(10);
+  const auto time = [&](Duration value) {
+    return fmt::format("{:.3f}{}", to_seconds(value) * (long_run ? 1 : 1e3), long_run ? "s" : "ms");
+  };
+
+  print_row({"task", "node", "pu", "start", "end", "slowdown"});
+  for (std::size_t i = 0; i < graph.tasks.size(); ++i) {
+    const auto& [node, pu, alone, start, end] = prediction.tasks[i];
+    const std::string slowdown =
+        alone > Duration::zero() ? fmt::format("{:.2f}x", to_seconds(end - start) / to_seconds(alone)) : "-";
+    print_row({graph.tasks[i].id, name(node), name(pu), time(start), time(end), slowdown,
+               verdict(end, graph.tasks[i].deadline)});
+  }
+  fmt::print("\nmakespan {}{}\n", time(prediction.makespan), verdict(prediction.makespan, graph.deadline));
+}
+
+int run(const PredictArguments& arguments) {
+  const Topology topology = load_topology(arguments.topology).value();
+  const KindCatalog kinds = builtin_kinds();
+  std::vector<std::string> places;
+  const Graph graph = load_graph(arguments.graph, kinds, &places).value();
+  const Prediction prediction = predict(topology, graph, kinds, {arguments.unlimited, places}).value();
+  (arguments.json ? print_json : print_table)(graph, prediction);
+  return kAllWell;
+}
+
+}  // namespace
+
+Command predict_command() {
+  const auto arguments = std::make_shared<PredictArguments>();
+  return {"predict",
+          "Predict when each task of a pinned graph starts and ends",
+          {{"TOPOLOGY", &arguments->topology, "A topology file", true},
+           {"GRAPH", &arguments->graph, "A task graph or WfFormat file", true},
+           {"--unlimited", &arguments->unlimited,
+            "Give each unpinned task a PU of its own, with free communication"},
+           {"--json", &arguments->json, "Print JSON"}},
+          [arguments] { return run(*arguments); }};
+}
+
+}  // namespace canopy::cli

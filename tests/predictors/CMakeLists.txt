@@ -1,0 +1,1 @@
+canopy_test(predictors SOURCES profile_predictor_test.cpp LINK canopy_predictors)

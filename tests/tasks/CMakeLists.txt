@@ -1,0 +1,1 @@
+canopy_test(graph SOURCES graph_test.cpp LINK canopy_tasks)

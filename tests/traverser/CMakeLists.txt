@@ -1,0 +1,6 @@
+canopy_test(traverser
+  SOURCES
+    plain_solver.cpp
+    prediction_test.cpp
+    traverser_test.cpp
+  LINK canopy_basic canopy_traverser)
