@@ -11,6 +11,13 @@
 
 namespace canopy {
 
+// A peer whose queue passes one of these is closed.
+struct QueueLimits {
+  std::size_t messages = 262'144;
+  ByteCount bytes = 256ULL << 20;             // beyond four times the largest message in the queue
+  Duration stall = std::chrono::seconds(30);  // full, with nothing leaving
+};
+
 struct TransportConfig {
   std::string name;  // picks the keys and the local socket under CANOPY_HOME
   Incarnation incarnation = 0;
@@ -18,6 +25,9 @@ struct TransportConfig {
   std::string parent_name;  // empty at a root
   std::string parent_address;
   std::optional<LinkSpec> emulated_link;  // delays and paces both directions of the link to the parent
+  QueueLimits queue;
+  // Told of messages that were refused and peers that were closed. Unset: standard error.
+  std::function<void(const std::string&)> warn;
 };
 
 // A node's sockets: one to its parent, one for children and remote clients, one for local clients.
@@ -36,6 +46,7 @@ class Transport {
   virtual ~Transport() = default;
 
   // Never blocks. A message for a connection that is down is lost, which the protocol allows for.
+  // One that is too large is not sent; a reply to a client is then replaced by a failure that says so.
   virtual void send(PeerId peer, const Envelope& envelope) = 0;
   // Hands over a bounded batch of what has arrived; wait returns at once if more is left.
   // The receiver may call send.
@@ -44,6 +55,7 @@ class Transport {
   virtual void drop(PeerId peer) = 0;
 
   // On one thread only. Returns when receive has work, wake was called, or `until` has come.
+  // After a send it may also return once for nothing. Call receive between two waits.
   virtual void wait(Instant until) = 0;
   virtual void wake() = 0;
 

@@ -1,0 +1,166 @@
+#include "orchestrator/wire/listener.h"
+
+namespace canopy::wire {
+namespace {
+
+constexpr std::size_t kMostPeers = 10'000;
+// How long a child may take to reconnect and still be the same peer.
+constexpr Duration kLongestAbsence = std::chrono::minutes(1);
+
+}  // namespace
+
+Listener::Listener(Hub& hub, Sources source, const std::string& address, const Gatekeeper* gatekeeper)
+    : hub_(hub),
+      source_(source),
+      guarded_(gatekeeper != nullptr),
+      socket_(make_socket(hub.context, zmq::socket_type::router, address)) {
+  socket_.set(zmq::sockopt::router_mandatory, true);
+  // A child may be back before its old connection is seen to be dead.
+  socket_.set(zmq::sockopt::router_handover, true);
+  if (guarded_) gatekeeper->guard(socket_);
+  if (zmq_bind(socket_.handle(), address.c_str()) != 0) {
+    throw Error("'{}' cannot listen at {}: {}", hub.config.name, address, zmq_strerror(errno));
+  }
+  hub_.poller.add(socket_.get(zmq::sockopt::fd), source_);
+}
+
+void Listener::send(PeerId id, const Encoded& encoded) { post(*numbered_.at(id), encoded); }
+
+void Listener::drop(PeerId id) { forget(*numbered_.at(id), "the node closed the connection"); }
+
+void Listener::receive(const Transport::Receiver& receiver) {
+  std::string routing_id;
+  for (int count = 0; count < kBatch; ++count) {
+    std::optional<Parcel> parcel = receive_parcel(socket_, &routing_id);
+    if (!parcel) return hub_.served(source_, false);
+    accept(routing_id, std::move(*parcel), receiver);
+  }
+  hub_.served(source_, true);
+}
+
+bool Listener::flush() {
+  if (backlogged_.empty()) return false;
+  for (Peer* peer : std::vector(backlogged_.begin(), backlogged_.end()))
+    follow(*peer, peer->outbox.flush(socket_));
+  hub_.served(source_, has_input(socket_));
+  return !backlogged_.empty();
+}
+
+void Listener::accept(const std::string& routing_id, Parcel&& parcel, const Transport::Receiver& receiver) {
+  const std::string_view pass = guarded_ ? Gatekeeper::pass_of(parcel.head) : std::string_view();
+  if (guarded_ && pass.empty()) return;
+  auto known = peers_.find(routing_id);
+  if (known == peers_.end()) {
+    const Guest guest = guarded_ ? Gatekeeper::guest_of(pass) : Guest{PeerRole::client, "local"};
+    Peer peer{routing_id, std::string(pass), guest, Outbox(hub_.config.queue, routing_id)};
+    known = peers_.emplace(routing_id, std::move(peer)).first;
+  }
+  Peer& peer = known->second;
+  if (peer.pass != pass)
+    return hub_.warn(fmt::format("another key claims the connection of '{}'", peer.guest.name));
+
+  Result<Envelope> envelope = unpack(std::move(parcel));
+  const PeerRole role = peer.guest.role;
+  if (const auto reason = objection(peer, envelope)) {
+    hub_.warn(fmt::format("refused a message from '{}': {}", peer.guest.name, *reason));
+    // One bad message is no reason to send a child away that has joined.
+    if (!envelope && role == PeerRole::child && peer.id) return;
+    return refuse(peer, *reason,
+                  envelope ? std::holds_alternative<Heartbeat>(envelope->message) : role == PeerRole::child);
+  }
+  peer.unreachable_since.reset();
+  const bool is_new = !peer.id;
+  const PeerId id = is_new ? hub_.new_peer_id() : *peer.id;
+  if (is_new) {
+    if (role == PeerRole::child) close_predecessors(peer);
+    peer.id = id;
+    numbered_.emplace(id, &peer);
+    for (const PeerId closed : hub_.take_closed()) receiver.closed(closed);
+  }
+  receiver.message(id, role, std::move(*envelope));
+}
+
+std::optional<std::string> Listener::objection(const Peer& peer, const Result<Envelope>& envelope) const {
+  if (!envelope) return envelope.error().what();
+  if (!peer.id && numbered_.size() >= kMostPeers) {
+    return fmt::format("'{}' has its limit of {} connections", hub_.config.name, kMostPeers);
+  }
+  const bool is_child = peer.guest.role == PeerRole::child;
+  if (const auto* heartbeat = std::get_if<Heartbeat>(&envelope->message)) {
+    if (!is_child) return "the key is listed for a client, not for a node";
+    if (heartbeat->name != peer.guest.name) {
+      return fmt::format("the key is listed for the node '{}', which cannot join under another name",
+                         peer.guest.name);
+    }
+  }
+  if (is_child && std::holds_alternative<Hello>(envelope->message)) {
+    return "the key is listed for a node, not for a client";
+  }
+  return std::nullopt;
+}
+
+// A child that restarts has a new routing id. Its old connection, if that is down, will never be back.
+void Listener::close_predecessors(const Peer& successor) {
+  std::vector<Peer*> gone;
+  for (const auto& [id, peer] : numbered_) {
+    if (peer->pass != successor.pass) continue;
+    Parcel nothing;
+    if (send_parcel(socket_, peer->routing_id, nothing) == Sent::unreachable) gone.push_back(peer);
+  }
+  for (Peer* peer : gone) {
+    hub_.report_closed(*peer->id);
+    forget(*peer, nullptr);
+  }
+}
+
+void Listener::post(Peer& peer, const Encoded& encoded) {
+  follow(peer, peer.outbox.send(socket_, peer.outbox.pack(encoded)));
+  hub_.sent_on(socket_, source_);
+}
+
+void Listener::refuse(Peer& peer, const std::string& reason, bool as_node) {
+  const Message refusal = as_node ? Message(JoinRefused{reason}) : Message(RequestError{0, reason});
+  post(peer, hub_.encoder.encode({refusal, hub_.config.incarnation}).value());
+}
+
+void Listener::follow(Peer& peer, Outbox::State state) {
+  using enum Outbox::State;
+  // A client that was closed is owed its last word for as long as it stays connected.
+  if (state == overflowed && !peer.id && peer.guest.role == PeerRole::client && !peer.outbox.empty())
+    state = waiting;
+  if (state == waiting) {
+    backlogged_.insert(&peer);
+    return hub_.remind(peer.outbox.next_try());
+  }
+  if (!peer.id) return forget(peer, nullptr);
+  if (!backlogged_.empty()) backlogged_.erase(&peer);
+  if (state == empty) return;
+
+  if (state == unreachable && peer.guest.role == PeerRole::child) {
+    peer.outbox.clear();
+    if (!peer.unreachable_since) peer.unreachable_since = now();
+    if (now() - *peer.unreachable_since < kLongestAbsence) return;
+  }
+  if (state == overflowed) {
+    hub_.warn(
+        fmt::format("closed the connection of '{}', which does not read what it is sent", peer.guest.name));
+  }
+  hub_.report_closed(*peer.id);
+  forget(peer, state == overflowed
+                   ? "the node closed the connection, because its messages were not being read"
+                   : nullptr);
+}
+
+// ZeroMQ cannot hang up on one peer. A client is told instead, or it would wait for what was discarded.
+void Listener::forget(Peer& peer, const char* reason) {
+  if (peer.id) numbered_.erase(*peer.id);
+  peer.id.reset();
+  backlogged_.erase(&peer);
+  if (reason != nullptr && peer.guest.role == PeerRole::client) {
+    peer.outbox.clear();
+    return refuse(peer, reason, false);
+  }
+  peers_.erase(peers_.find(peer.routing_id));
+}
+
+}  // namespace canopy::wire

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "orchestrator/wire/gatekeeper.h"
+#include "orchestrator/wire/hub.h"
+#include "orchestrator/wire/outbox.h"
+
+namespace canopy::wire {
+
+// A socket that children and clients dial, and the peers on it.
+class Listener {
+ public:
+  // Without a gatekeeper, `address` must be a local socket, and whoever reaches it is a client. Throws.
+  Listener(Hub& hub, Sources source, const std::string& address, const Gatekeeper* gatekeeper);
+
+  bool has(PeerId id) const { return numbered_.contains(id); }
+  void send(PeerId id, const Encoded& encoded);
+  void drop(PeerId id);
+  void receive(const Transport::Receiver& receiver);
+  // Tries the backlogs again, and returns whether any is left.
+  bool flush();
+
+ private:
+  struct Peer {
+    std::string routing_id;
+    std::string pass;
+    Guest guest;
+    Outbox outbox;
+    std::optional<PeerId> id;  // absent while the node does not know of it, but a last word is on its way
+    std::optional<Instant> unreachable_since;
+  };
+
+  void accept(const std::string& routing_id, Parcel&& parcel, const Transport::Receiver& receiver);
+  std::optional<std::string> objection(const Peer& peer, const Result<Envelope>& envelope) const;
+  void close_predecessors(const Peer& successor);
+
+  // Each of these may destroy the peer.
+  void post(Peer& peer, const Encoded& encoded);
+  void refuse(Peer& peer, const std::string& reason, bool as_node);
+  void follow(Peer& peer, Outbox::State state);
+  void forget(Peer& peer, const char* reason);
+
+  Hub& hub_;
+  Sources source_;
+  bool guarded_;
+  zmq::socket_t socket_;
+  std::unordered_map<std::string, Peer> peers_;  // by routing id
+  std::unordered_map<PeerId, Peer*> numbered_;
+  std::unordered_set<Peer*> backlogged_;
+};
+
+}  // namespace canopy::wire

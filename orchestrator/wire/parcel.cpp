@@ -1,0 +1,118 @@
+#include "orchestrator/wire/parcel.h"
+
+namespace canopy::wire {
+namespace {
+
+// Keeps a value alive for as long as a frame refers to it.
+struct Loan {
+  Value value;
+  Tally tally;
+};
+
+zmq::message_t lend(const Value& value, const Tally& tally) {
+  if (tally) *tally += value.size();
+  const auto give_back = [](void*, void* hint) {
+    const std::unique_ptr<Loan> loan(static_cast<Loan*>(hint));
+    if (loan->tally) *loan->tally -= loan->value.size();
+  };
+  return {const_cast<std::byte*>(value.bytes().data()), value.size(), give_back, new Loan{value, tally}};
+}
+
+std::span<const std::byte> bytes_of(const zmq::message_t& frame) {
+  return {frame.data<std::byte>(), frame.size()};
+}
+
+// The C calls report a full queue or an absent peer without the cost of an exception.
+template <class Call>
+bool succeeds(Call call) {
+  while (call() < 0) {
+    if (errno != EINTR) return false;
+  }
+  return true;
+}
+
+bool send_frame(zmq::socket_t& socket, zmq::message_t& frame, bool more) {
+  return succeeds(
+      [&] { return zmq_msg_send(frame.handle(), socket.handle(), ZMQ_DONTWAIT | (more ? ZMQ_SNDMORE : 0)); });
+}
+
+bool receive_frame(zmq::socket_t& socket, zmq::message_t& frame) {
+  return succeeds([&] { return zmq_msg_recv(frame.handle(), socket.handle(), ZMQ_DONTWAIT); });
+}
+
+}  // namespace
+
+ByteCount Parcel::size() const {
+  ByteCount total = head.size();
+  for (const zmq::message_t& attachment : attachments) total += attachment.size();
+  return total;
+}
+
+Parcel pack(const Encoded& encoded, const Tally& tally) {
+  const std::string_view head(reinterpret_cast<const char*>(encoded.head.data()), encoded.head.size());
+  Parcel parcel{head.size() > kLargestCopiedValue ? lend(Value(std::string(head)), tally)
+                                                  : zmq::message_t(head.data(), head.size())};
+  parcel.attachments.reserve(encoded.attachments.size());
+  for (const Value& value : encoded.attachments) parcel.attachments.push_back(lend(value, tally));
+  return parcel;
+}
+
+Result<Envelope> unpack(Parcel&& parcel) {
+  std::vector<Value> attachments;
+  attachments.reserve(parcel.attachments.size());
+  for (zmq::message_t& frame : parcel.attachments) {
+    const auto owner = std::make_shared<const zmq::message_t>(std::move(frame));
+    attachments.emplace_back(owner, bytes_of(*owner));
+  }
+  return decode({bytes_of(parcel.head), attachments});
+}
+
+Sent send_parcel(zmq::socket_t& socket, std::string_view routing_id, Parcel& parcel) {
+  // Only a message's first frame can find the queue full.
+  const auto refusal = [] { return errno == EAGAIN ? Sent::full : Sent::unreachable; };
+  if (!routing_id.empty()) {
+    zmq::message_t address(routing_id.data(), routing_id.size());
+    if (!send_frame(socket, address, true)) return refusal();
+  }
+  std::size_t left = parcel.attachments.size();
+  if (!send_frame(socket, parcel.head, left > 0)) return refusal();
+  for (zmq::message_t& attachment : parcel.attachments) send_frame(socket, attachment, --left > 0);
+  return Sent::yes;
+}
+
+std::optional<Parcel> receive_parcel(zmq::socket_t& socket, std::string* routing_id) {
+  Parcel parcel;
+  if (!receive_frame(socket, parcel.head)) return std::nullopt;
+  if (routing_id != nullptr) {
+    routing_id->assign(parcel.head.data<char>(), parcel.head.size());
+    receive_frame(socket, parcel.head);
+  }
+  for (bool more = parcel.head.more(); more;) {
+    zmq::message_t& frame = parcel.attachments.emplace_back();
+    more = receive_frame(socket, frame) && frame.more();
+  }
+  return parcel;
+}
+
+bool has_input(zmq::socket_t& socket) {
+  int events = 0;
+  std::size_t size = sizeof(events);
+  succeeds([&] { return zmq_getsockopt(socket.handle(), ZMQ_EVENTS, &events, &size); });
+  return (events & ZMQ_POLLIN) != 0;
+}
+
+zmq::socket_t make_socket(zmq::context_t& context, zmq::socket_type type, std::string_view address) {
+  constexpr std::int64_t kCurveOverhead = 64;
+  zmq::socket_t socket(context, type);
+  socket.set(zmq::sockopt::linger, 200);
+  socket.set(zmq::sockopt::maxmsgsize, static_cast<std::int64_t>(kLargestValue) + kCurveOverhead);
+  socket.set(zmq::sockopt::handshake_ivl, static_cast<int>(kHandshakeLimit.count()));
+  socket.set(zmq::sockopt::ipv6, address.find('[') != std::string_view::npos);
+  // TCP alone would take a quarter of an hour to notice that the other machine has lost power.
+  socket.set(zmq::sockopt::tcp_maxrt, 30'000);
+  socket.set(zmq::sockopt::tcp_keepalive, 1);
+  socket.set(zmq::sockopt::tcp_keepalive_idle, 30);
+  return socket;
+}
+
+}  // namespace canopy::wire

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <tuple>
+
+#include "orchestrator/core/messages.h"
+#include "orchestrator/wire/messages_generated.h"
+
+// Pairs each struct's members with the fields of its table in messages.fbs. Encoding and decoding both
+// follow these lists. A member and a field whose types disagree do not compile.
+namespace canopy::wire {
+
+template <auto Member, auto Get, auto Add>
+struct Field {
+  static constexpr auto member = Member;
+  static constexpr auto get = Get;
+  static constexpr auto add = Add;
+};
+
+template <class T>
+struct Schema;
+
+template <class T>
+concept HasTable = requires { typename Schema<T>::Table; };
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names, not expressions.
+#define TABLE(Type, ...)                                    \
+  template <>                                               \
+  struct Schema<Type> {                                     \
+    using Native = Type;                                    \
+    using Table = fb::Type;                                 \
+    static constexpr auto fields = std::tuple{__VA_ARGS__}; \
+  }
+#define RENAMED(member, field) Field<&Native::member, &Table::field, &Table::Builder::add_##field>()
+#define F(name) RENAMED(name, name)
+// NOLINTEND(bugprone-macro-parentheses)
+
+using ClassTime = std::pair<std::string, Duration>;
+
+TABLE(Layout, F(type), F(shape));
+TABLE(NamedValue, F(name), F(value));
+TABLE(Source, F(from), F(index), F(size));
+TABLE(Needs, F(pu_class), F(cores), F(memory));
+TABLE(ClassTime, RENAMED(first, pu_class), RENAMED(second, time));
+TABLE(Task, F(id), F(kind), F(after), F(params), F(deadline), F(time), F(time_by_class), F(output),
+      F(memory_bandwidth), F(needs), F(node), F(pu), F(within), F(stays_with_submitter), F(retry));
+TABLE(GraphInput, F(name), F(resident));  // its value never travels
+TABLE(Graph, F(deadline), F(inputs), F(tasks), F(outputs));
+TABLE(KindTraits, F(name), F(pure), F(stateful));
+
+TABLE(TaskReport, F(id), F(node), F(pu), F(attempts));
+TABLE(RunReport, F(run), F(outcome), F(reason), F(latency), F(predicted), F(tasks), F(outputs));
+TABLE(FrameReport, F(node), F(stream), F(frame), F(model_version), F(report));
+TABLE(PuStatus, F(name), F(has_executor), F(tasks));
+TABLE(NodeStatus, F(name), F(parent), F(state), F(pid), F(pus));
+TABLE(Candidate, F(task), F(node), F(pu), F(verdict), F(predicted), F(allowed), F(detail));
+TABLE(Explanation, F(run), F(outcome), F(reason), F(candidates), F(omitted));
+
+TABLE(PartId, F(owner), F(serial));
+TABLE(LinkSpec, F(bandwidth), F(latency));
+TABLE(Heartbeat, F(name), F(pid), F(sent), F(lag), F(link), F(lineage), F(kinds), F(watching));
+TABLE(JoinRefused, F(reason));
+TABLE(Leaving);
+TABLE(Path, F(round_trip), F(bandwidth), F(backlog));
+TABLE(OfferedInput, F(via), F(value), F(digest), F(layout), F(size), F(ready), F(producer),
+      F(producer_bandwidth));
+TABLE(Offer, F(part), F(mode), F(graph), F(inputs), F(release), F(expires), F(slack_share), F(queued_behind),
+      F(to_beat), F(stream), F(frame), F(directed), F(way_back), F(path));
+TABLE(Placement, F(node), F(host), F(route), F(way_back), F(path), F(typical), F(promised), F(can_start),
+      F(output), F(pus));
+TABLE(Answer, F(part), F(placement), F(uncertain), F(candidates));
+TABLE(Commit, F(part), F(output_leaves_node));
+TABLE(Release, F(part));
+TABLE(Probe, F(part));
+TABLE(Gone, F(part));
+TABLE(Done, F(part), F(outcome), F(reason), F(starts), F(output));
+TABLE(Deliver, F(part), F(consumer), F(slot), F(route));
+TABLE(Want, F(digest), F(urgent));
+TABLE(Chunk, F(transfer), F(purpose), F(digest), F(part), F(slot), F(layout), F(size), F(offset), F(piece));
+TABLE(Credit, F(transfer), F(received), F(refused));
+
+TABLE(Hello);
+TABLE(Submit, F(tag), F(graph), F(inputs), F(release));
+TABLE(Retrain, F(tag), F(stream));
+TABLE(Cancel, F(tag));
+TABLE(StatusRequest, F(tag));
+TABLE(ExplainRequest, F(tag), F(run));
+TABLE(Watch);
+TABLE(Welcome, F(name), F(now), F(kinds));
+TABLE(Report, F(tag), F(report));
+TABLE(StatusReply, F(tag), F(nodes));
+TABLE(ExplainReply, F(tag), F(explanation));
+TABLE(RequestError, F(tag), F(cause));
+
+#undef F
+#undef RENAMED
+#undef TABLE
+
+}  // namespace canopy::wire
