@@ -28,7 +28,7 @@ class Profiles : public testing::Test {
 };
 
 TEST(SampleWindow, RanksTheLatestSamples) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): repeatable on purpose
   SampleWindow window;
   std::deque<double> latest;
   for (int i = 0; i < 500; ++i) {
@@ -67,7 +67,7 @@ TEST_F(Profiles, TheMarginShrinksWithSamples) {
 }
 
 TEST_F(Profiles, TheBoundCoversNearlyEveryRun) {
-  std::mt19937 random(7);
+  std::mt19937 random(7);  // NOLINT(bugprone-random-generator-seed): repeatable on purpose
   std::lognormal_distribution<double> noise(0, 0.1);
   observe(kDetect, 10ms);
   int exceeded = 0;
