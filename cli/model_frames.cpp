@@ -22,22 +22,16 @@ int save_frames(const Arguments& arguments) {
   if (fs::exists(arguments.out) && !(fs::is_directory(arguments.out) && fs::is_empty(arguments.out))) {
     throw Error("--out {} must be a new or empty folder", arguments.out);
   }
-  const std::uint64_t length = FrameReader::open(arguments.source).value()->length().value_or(count);
-  fs::create_directories(arguments.out);
-  std::uint64_t saved = 0;
-  visit_samples(arguments.source, count, [&](const Image& image) {
-    const std::uint64_t number = sampled_frame(saved++, count, length);
+  const auto save = [&](const Image& image, std::uint64_t number) {
+    fs::create_directories(arguments.out);
     const fs::path file = fs::path(arguments.out) / fmt::format("{:06}.jpg", number);
     save_image(image, file).value();
-    if (arguments.json) {
-      fmt::print(R"({{"image": {}, "frame": {}, "of": {}, "width": {}, "height": {}}})"
-                 "\n",
-                 json_string(file.string()), number, length, image.width, image.height);
-    } else {
-      fmt::print("{}\n", printable(file.string()));
-    }
+    const std::string json = fmt::format(R"({{"image": {}, "frame": {}, "width": {}, "height": {}}})",
+                                         json_string(file.string()), number, image.width, image.height);
+    fmt::print("{}\n", arguments.json ? json : printable(file.string()));
     return true;
-  }).value();
+  };
+  visit_samples(arguments.source, count, save).value();
   return kAllWell;
 }
 

@@ -68,7 +68,7 @@ std::vector<LabelledFrame> label_frames(const Arguments& arguments, Detector tea
   fmt::print(stderr, "labelling frames\n");
   std::vector<LabelledFrame> frames;
   std::size_t objects = 0;
-  const auto label = [&](Image image) {
+  const auto label = [&](Image image, std::uint64_t) {
     std::vector<Box> boxes = label_frame(teacher, student.card(), image, min_score).value();
     objects += boxes.size();
     frames.push_back(

@@ -53,6 +53,8 @@ class ImageReader final : public FrameReader {
     return {};
   }
 
+  std::uint64_t position() const override { return loop_ ? position_ % files_.size() : position_; }
+
  private:
   std::vector<fs::path> files_;
   bool loop_;
@@ -93,29 +95,28 @@ Result<std::unique_ptr<FrameReader>> FrameReader::open(const std::string& source
   });
 }
 
-std::uint64_t sampled_frame(std::uint64_t index, std::uint64_t count, std::uint64_t length) {
-  return (2 * index + 1) * length / (2 * std::min(count, length));
-}
-
 Result<> visit_samples(const std::string& source, std::size_t count,
-                       const std::function<bool(Image)>& visit) {
+                       const std::function<bool(Image, std::uint64_t)>& visit) {
+  constexpr std::uint64_t kFarApart = 32;
   return attempt([&] {
     const auto reader = FrameReader::open(source).value();
     const std::uint64_t length = reader->length().value_or(count);
     const std::uint64_t samples = std::min<std::uint64_t>(count, length);
-    for (std::uint64_t i = 0, position = 0; i < samples; ++i) {
-      const std::uint64_t wanted = sampled_frame(i, count, length);
-      reader->skip(wanted - position).value();
+    for (std::uint64_t i = 0; i < samples; ++i) {
+      const std::uint64_t first = i * length / samples;
+      const std::uint64_t end = (i + 1) * length / samples;
+      if (end - first < kFarApart || !reader->skip_to_key_frame(first, end - 1).value()) {
+        reader->skip(std::max((first + end) / 2, reader->position()) - reader->position()).value();
+      }
       auto frame = reader->next().value();
-      if (!frame || !visit(std::move(*frame))) return;
-      position = wanted + 1;
+      if (!frame || !visit(std::move(*frame), reader->position() - 1)) return;
     }
   });
 }
 
 Result<std::vector<Image>> sample_frames(const std::string& source, std::size_t count) {
   std::vector<Image> frames;
-  const auto visited = visit_samples(source, count, [&](Image frame) {
+  const auto visited = visit_samples(source, count, [&](Image frame, std::uint64_t) {
     frames.push_back(std::move(frame));
     return true;
   });

@@ -34,14 +34,17 @@ class FrameReader {
   virtual Result<std::optional<Image>> next() = 0;
   // Passes over frames, more cheaply than by reading them.
   virtual Result<> skip(std::uint64_t count) = 0;
+  // Moves on to the last key frame from `first` to `last`, which is cheaper still. False if there is none.
+  virtual Result<bool> skip_to_key_frame(std::uint64_t /*first*/, std::uint64_t /*last*/) { return false; }
+  // The number of the next frame, within its pass.
+  virtual std::uint64_t position() const = 0;
 };
 
 // `count` frames spread evenly over a source, or all of them if it has fewer. Of a live source, the next
-// `count`.
+// `count`. Samples that lie far apart move to nearby key frames, so that little of a long video is decoded.
 Result<std::vector<Image>> sample_frames(const std::string& source, std::size_t count);
-// Which frame of `length` is sample number `index` of `count`.
-std::uint64_t sampled_frame(std::uint64_t index, std::uint64_t count, std::uint64_t length);
-// The same frames, one at a time, until `visit` returns false.
-Result<> visit_samples(const std::string& source, std::size_t count, const std::function<bool(Image)>& visit);
+// The same frames with their numbers, one at a time, until `visit` returns false.
+Result<> visit_samples(const std::string& source, std::size_t count,
+                       const std::function<bool(Image, std::uint64_t)>& visit);
 
 }  // namespace canopy

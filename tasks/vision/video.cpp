@@ -196,11 +196,17 @@ class VideoReader final : public FrameReader {
           target %= contents_->length;
           rewind();
         }
-        jump_towards(target);
+        if (target > kMostLeadingFrames) jump(0, target - kMostLeadingFrames);
       }
       while (position_ < target && decode()) damaged_ = false;
     });
   }
+
+  Result<bool> skip_to_key_frame(std::uint64_t first, std::uint64_t last) override {
+    return naming_source([&] { return contents_ && jump(first, last); });
+  }
+
+  std::uint64_t position() const override { return position_; }
 
  private:
   // The most frames that are shown before a key frame but stored after it.
@@ -227,11 +233,11 @@ class VideoReader final : public FrameReader {
     return true;
   }
 
-  // Drops, undecoded, the packets before a key frame from which `target` can be reached.
-  void jump_towards(std::uint64_t target) {
-    if (target < kMostLeadingFrames) return;
-    const auto beyond = std::ranges::upper_bound(contents_->key_frames, target - kMostLeadingFrames);
-    if (beyond == contents_->key_frames.begin() || beyond[-1] <= packets_read_) return;
+  // Drops, undecoded, the packets before the last key frame from `first` to `last` that has not been read.
+  bool jump(std::uint64_t first, std::uint64_t last) {
+    const auto beyond = std::ranges::upper_bound(contents_->key_frames, last);
+    if (beyond == contents_->key_frames.begin() || beyond[-1] < std::max(first, packets_read_ + 1))
+      return false;
     const std::uint64_t key_frame = beyond[-1];
     while (packets_read_ <= key_frame) {
       if (!read_packet()) throw Error("the video is truncated after frame {}", packets_read_);
@@ -240,6 +246,7 @@ class VideoReader final : public FrameReader {
     position_ = key_frame;
     shown_from_ = packet_->pts;
     send_packet();
+    return true;
   }
 
   void send_packet() {

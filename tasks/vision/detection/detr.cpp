@@ -74,8 +74,9 @@ Family distilled_family() {
   Family family = fastestdet_family();
   family.name = "distilled";
   family.preprocessing = kImageNet;
+  family.min_score = 0.6F;
   constexpr int kHeadLayers = 7;
-  family.training = {.epochs = 60, .learning_rate = 3e-3, .frozen_layers = -kHeadLayers};
+  family.training = {.epochs = 100, .learning_rate = 3e-3, .frozen_layers = -kHeadLayers};
   return family;
 }
 

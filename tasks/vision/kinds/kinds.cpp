@@ -138,12 +138,13 @@ void set_up_retrain(Task& task, Graph& graph, const RetrainParams& params, const
   task.after.push_back(add_input(graph, {"teacher " + short_digest(work.teacher), work.teacher.packed}));
   if (task.output == 0) task.output = work.student.packed.size();
 
-  // Learning from a frame costs about this many detections.
-  constexpr int kTrainingCost = 5;
-  const int epochs = params.training.epochs.value_or(defaults->epochs);
-  const Duration per_frame = work.teacher.frame_time + work.student.frame_time * epochs * kTrainingCost;
-  if (!task.time && per_frame > Duration::zero())
-    task.time = from_seconds(to_seconds(per_frame) * work.frames);
+  // A pass over a frame costs as much as a few detections, or far less if only the last layers learn.
+  const double pass = params.training.frozen_layers.value_or(defaults->frozen_layers) < 0 ? 0.1 : 5;
+  const double detections = 1 + pass * params.training.epochs.value_or(defaults->epochs);
+  const double per_frame =
+      to_seconds(work.teacher.frame_time) + detections * to_seconds(work.student.frame_time);
+  constexpr Duration kStart = std::chrono::seconds(1);
+  if (!task.time && per_frame > 0) task.time = kStart + from_seconds(per_frame * work.frames);
 
   // The teacher, whose weights an engine holds about three times over, is dropped before training starts.
   constexpr ByteCount kRuntime = 400'000'000;

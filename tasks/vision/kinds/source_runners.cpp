@@ -59,13 +59,14 @@ class SampleFramesRunner final : public TaskRunner {
     const SourceParams params = SourceParams::read(params_of(context.task()));
     std::vector<Value> frames;
     ByteCount size = 0;
-    visit_samples(params.source, params.frames, [&](const Image& image) {
+    const auto keep = [&](const Image& image, std::uint64_t) {
       size += frames.emplace_back(compress_frame(image, params.shrink_to)).size();
       if (size > kLargestValue) {
         throw Error("the sampled frames pass the limit of {}; take fewer", format_size(kLargestValue));
       }
       return !context.cancelled();
-    }).value();
+    };
+    visit_samples(params.source, params.frames, keep).value();
     return bundle(kSampledFrames, frames);
   }
 };

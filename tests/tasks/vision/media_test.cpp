@@ -179,6 +179,17 @@ TEST_P(Video, IsSampledEvenly) {
   EXPECT_EQ(sample_frames(path_, 1000)->size(), kFrames);
 }
 
+TEST_P(Video, FarSamplesMoveToKeyFramesAndKnowTheirNumbers) {
+  std::vector<int> numbers;
+  const auto visit = [&](const Image& frame, std::uint64_t number) {
+    EXPECT_EQ(number_of(frame), number);
+    numbers.push_back(number_of(frame));
+    return true;
+  };
+  visit_samples(path_, 2, visit).value();
+  EXPECT_THAT(numbers, ElementsAre(AllOf(testing::Gt(36), testing::Lt(52)), testing::Gt(86)));
+}
+
 TEST_P(Video, TruncationShowsOnOpening) {
   const std::string whole = content_of(path_);
   for (const std::size_t percent : {3, 50, 80}) {
