@@ -6,6 +6,21 @@ target_compile_options(canopy_command PRIVATE -O1)
 
 canopy_program(canopy-worker SOURCES worker_main.cpp LINK canopy_plugin_loader canopy_worker)
 
+canopy_library(client_commands
+  SOURCES
+    explain.cpp
+    invite.cpp
+    report_text.cpp
+    retrain.cpp
+    run_summary.cpp
+    status.cpp
+    stop_signal.cpp
+    submit.cpp
+    up.cpp
+    watch.cpp
+  PUBLIC canopy_client canopy_wire
+  PRIVATE canopy_builtin canopy_hwgraph nlohmann_json::nlohmann_json)
+
 canopy_program(canopy
   SOURCES
     hw.cpp
@@ -13,6 +28,7 @@ canopy_program(canopy
     predict.cpp
     model_handover.cpp
   LINK
+    canopy_client_commands
     canopy_hwgraph
     canopy_traverser
     canopy_builtin

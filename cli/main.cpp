@@ -10,5 +10,12 @@ int main(int argc, char** argv) {
   program.subcommands.push_back(hw_command());
   program.subcommands.push_back(predict_command());
   program.subcommands.push_back(model_command());
+  program.subcommands.push_back(up_command());
+  program.subcommands.push_back(invite_command());
+  program.subcommands.push_back(submit_command());
+  program.subcommands.push_back(status_command());
+  program.subcommands.push_back(watch_command());
+  program.subcommands.push_back(explain_command());
+  program.subcommands.push_back(retrain_command());
   return run_program(program, argc, argv);
 }

@@ -1,0 +1,8 @@
+canopy_library(client
+  SOURCES
+    client.cpp
+    connection.cpp
+    digest_cache.cpp
+    session.cpp
+  PUBLIC canopy_messages
+  PRIVATE canopy_builtin canopy_wire)

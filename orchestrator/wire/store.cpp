@@ -2,7 +2,9 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include <cstring>
@@ -91,8 +93,21 @@ LocalSocket::LocalSocket(std::string_view node)
 
 std::filesystem::path LocalSocket::path(std::string_view node) { return node_folder(node) / kSocketName; }
 
-std::string LocalSocket::address() const {
-  return fmt::format("ipc:///proc/self/fd/{}/{}", folder_.get(), kSocketName);
+bool LocalSocket::is_served(std::string_view node) {
+  if (!std::filesystem::exists(path(node))) return false;
+  const LocalSocket local(node);
+  sockaddr_un address{.sun_family = AF_UNIX};
+  local.short_path().copy(address.sun_path, sizeof(address.sun_path) - 1);
+  const Descriptor probe(
+      checked(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), "make a socket"));
+  return connect(probe.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)) == 0 ||
+         errno == EAGAIN;
+}
+
+std::string LocalSocket::address() const { return "ipc://" + short_path(); }
+
+std::string LocalSocket::short_path() const {
+  return fmt::format("/proc/self/fd/{}/{}", folder_.get(), kSocketName);
 }
 
 }  // namespace canopy::wire

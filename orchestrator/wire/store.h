@@ -38,9 +38,13 @@ class LocalSocket {
  public:
   explicit LocalSocket(std::string_view node);
   static std::filesystem::path path(std::string_view node);
+  // Whether a node is listening. One that was killed leaves its socket's file behind.
+  static bool is_served(std::string_view node);
   std::string address() const;
 
  private:
+  std::string short_path() const;
+
   Descriptor folder_;
 };
 

@@ -1,0 +1,64 @@
+#include <map>
+
+#include "base/json.h"
+#include "cli/commands.h"
+#include "cli/node_options.h"
+#include "cli/report_text.h"
+#include "hwgraph/names.h"
+
+namespace canopy::cli {
+namespace {
+
+struct Arguments : NodeOptions {
+  std::optional<std::uint64_t> run;
+};
+
+std::string candidate_json(const Candidate& candidate) {
+  return fmt::format(
+      R"({{"task": {}, "node": {}, "pu": {}, "verdict": "{}", "predicted_s": {}, "allowed_s": {}, "detail": {}}})",
+      json_name(candidate.task), json_name(candidate.node), json_name(candidate.pu),
+      to_string(candidate.verdict), json_seconds(candidate.predicted), json_seconds(candidate.allowed),
+      json_string(candidate.detail));
+}
+
+void print_json(const Explanation& explanation) {
+  print_line(fmt::format(
+      R"({{"run": {}, "outcome": {}, "reason": {}, "candidates": [{}], "omitted": {}}})", explanation.run,
+      json_name(explanation.outcome ? to_string(*explanation.outcome) : ""), json_string(explanation.reason),
+      comma_separated(explanation.candidates, candidate_json), explanation.omitted));
+}
+
+void print_text(const Explanation& explanation) {
+  print_line(printable(fmt::format("run {}: {}{}{}", explanation.run,
+                                   explanation.outcome ? to_string(*explanation.outcome) : "not ended",
+                                   explanation.reason.empty() ? "" : ": ", explanation.reason)));
+  std::vector<std::string_view> tasks;
+  std::map<std::string_view, std::vector<const Candidate*>> by_task;
+  for (const Candidate& candidate : explanation.candidates) {
+    if (!by_task.contains(candidate.task)) tasks.emplace_back(candidate.task);
+    by_task[candidate.task].push_back(&candidate);
+  }
+  for (const std::string_view task : tasks) {
+    print_line(task.empty() ? "  the whole graph" : "  task " + printable(task));
+    for (const Candidate* candidate : by_task[task]) print_line("    " + printable(describe(*candidate)));
+  }
+  if (explanation.omitted > 0)
+    print_line(fmt::format("  and {} more that were not kept", explanation.omitted));
+}
+
+int explain(const Arguments& arguments) {
+  const Explanation explanation = arguments.connect()->explain(arguments.run).value();
+  arguments.json ? print_json(explanation) : print_text(explanation);
+  return kAllWell;
+}
+
+}  // namespace
+
+Command explain_command() {
+  const auto arguments = std::make_shared<Arguments>();
+  return {"explain", "Show where a run's tasks could have gone, and why they did not",
+          arguments->with({{"RUN", &arguments->run, "A run's number (default: the node's latest)"}}),
+          [arguments] { return explain(*arguments); }};
+}
+
+}  // namespace canopy::cli

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/command.h"
+#include "orchestrator/client/client.h"
+
+namespace canopy::cli {
+
+// The options of every command that talks to a running node.
+struct NodeOptions {
+  std::string node;
+  std::string token;
+  bool json = false;
+
+  // `own` and then these.
+  std::vector<Option> with(std::vector<Option> own) {
+    own.push_back({"--node", &node, "The node to talk to", true});
+    own.push_back(
+        {"--token", &token, "From `canopy invite --client`, for a node elsewhere; needed only once"});
+    own.push_back({"--json", &json, "Print JSON"});
+    return own;
+  }
+
+  Result<Client> connect() const { return Client::connect(node, {.token = token}); }
+};
+
+}  // namespace canopy::cli

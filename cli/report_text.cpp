@@ -1,0 +1,112 @@
+#include "cli/report_text.h"
+
+#include <algorithm>
+#include <cstring>
+#include <nlohmann/json.hpp>
+
+#include "base/json.h"
+#include "hwgraph/names.h"
+
+namespace canopy::cli {
+namespace {
+
+std::string json_fields(const RunReport& report) {
+  const std::string tasks = comma_separated(report.tasks, [](const TaskReport& task) {
+    return fmt::format(R"({{"id": {}, "node": {}, "pu": {}, "attempts": {}}})", json_string(task.id),
+                       json_name(task.node), json_name(task.pu), task.attempts);
+  });
+  return fmt::format(
+      R"("run": {}, "outcome": "{}", "reason": {}, "latency_s": {}, "predicted_s": {}, "tasks": [{}])",
+      report.run == 0 ? "null" : std::to_string(report.run), to_string(report.outcome),
+      json_string(report.reason), json_seconds(report.latency), json_seconds(report.predicted), tasks);
+}
+
+// The parser would pass over a byte order mark and stop at a zero byte, and neither may be embedded.
+bool is_json(std::string_view text) {
+  return !text.starts_with("\xEF") && text.find('\0') == std::string_view::npos &&
+         nlohmann::json::accept(text);
+}
+
+// Empty unless the value is UTF-8 text.
+std::optional<std::string> text_as_json(const Value& value) {
+  if (value.layout().type != ElementType::bytes) return std::nullopt;
+  std::string text(value.text());
+  if (is_json(text)) {
+    // Kept as written, so that no number is rounded. In JSON a line break is only ever white space.
+    std::erase_if(text, [](char letter) { return letter == '\n' || letter == '\r'; });
+    return text;
+  }
+  const Result<std::string> quoted = attempt([&] { return nlohmann::json(text).dump(); });
+  return quoted ? std::optional(*quoted) : std::nullopt;
+}
+
+std::string places(const std::vector<TaskReport>& tasks) {
+  constexpr std::size_t kMostNamed = 4;
+  std::vector<std::string> seen;
+  std::string text;
+  for (const TaskReport& task : tasks) {
+    const std::string place = task.pu.empty() ? task.node : task.node + "/" + task.pu;
+    if (place.empty() || std::ranges::find(seen, place) != seen.end()) continue;
+    if (seen.size() == kMostNamed) return text + " and more";
+    text += (seen.empty() ? " on " : ", ") + place;
+    seen.push_back(place);
+  }
+  return text;
+}
+
+std::string outcome_text(const RunReport& report) {
+  return fmt::format(
+      "{} after {}{}{}{}{}", to_string(report.outcome), format_duration(report.latency),
+      report.predicted ? fmt::format(" (predicted {})", format_duration(*report.predicted)) : "",
+      places(report.tasks), report.reason.empty() ? "" : ": ", report.reason);
+}
+
+}  // namespace
+
+std::string json_seconds(std::optional<Duration> time) {
+  return time ? fmt::format("{}", to_seconds(*time)) : "null";
+}
+
+std::string json_name(std::string_view name) { return name.empty() ? "null" : json_string(name); }
+
+std::string to_json(const RunReport& report) { return fmt::format("{{{}}}", json_fields(report)); }
+
+std::string to_json(const FrameReport& frame) {
+  const std::string outputs = comma_separated(frame.report.outputs, [](const NamedValue& output) {
+    return fmt::format(
+        "{}: {}", json_string(output.name),
+        text_as_json(output.value).value_or(fmt::format(R"({{"size_bytes": {}}})", output.value.size())));
+  });
+  return fmt::format(
+      R"({{"node": {}, "stream": {}, "frame": {}, "model_version": {}, {}, "outputs": {{{}}}}})",
+      json_string(frame.node), json_string(frame.stream), frame.frame,
+      frame.model_version == 0 ? "null" : std::to_string(frame.model_version), json_fields(frame.report),
+      outputs);
+}
+
+std::string to_text(const RunReport& report) {
+  return printable(
+      fmt::format("run {}: {}", report.run == 0 ? "?" : std::to_string(report.run), outcome_text(report)));
+}
+
+std::string to_text(const FrameReport& frame) {
+  constexpr std::size_t kLongestShown = 60;
+  std::string text =
+      fmt::format("{}/{} frame {}{}: {}", frame.node, frame.stream, frame.frame,
+                  frame.model_version == 0 ? "" : fmt::format(", model {}", frame.model_version),
+                  outcome_text(frame.report));
+  for (const auto& [name, value] : frame.report.outputs) {
+    const auto shown = value.size() <= kLongestShown ? text_as_json(value) : std::nullopt;
+    text += fmt::format("; {} = {}", name, shown.value_or(format_size(value.size())));
+  }
+  return printable(text);
+}
+
+void print_line(std::string_view line) {
+  if (std::fwrite(line.data(), 1, line.size(), stdout) != line.size() || std::fputc('\n', stdout) == EOF ||
+      std::fflush(stdout) != 0) {
+    throw Error("cannot write to standard output: {}", std::strerror(errno));
+  }
+}
+
+}  // namespace canopy::cli

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "orchestrator/core/report.h"
+
+// Reports as lines of JSON, or of text that is safe in a terminal.
+namespace canopy::cli {
+
+std::string to_json(const RunReport& report);
+std::string to_json(const FrameReport& frame);
+std::string to_text(const RunReport& report);
+std::string to_text(const FrameReport& frame);
+
+// Each is null for what is absent or empty.
+std::string json_seconds(std::optional<Duration> time);
+std::string json_name(std::string_view name);
+
+template <class T, class Format>
+std::string comma_separated(const std::vector<T>& items, Format format) {
+  std::string text;
+  for (const T& item : items) {
+    if (!text.empty()) text += ", ";
+    text += format(item);
+  }
+  return text;
+}
+
+// Flushes it, so that a program at the other end of a pipe sees it at once. Throws if it cannot be written.
+void print_line(std::string_view line);
+
+}  // namespace canopy::cli

@@ -1,0 +1,56 @@
+#include <unistd.h>
+
+#include "base/files.h"
+#include "cli/commands.h"
+#include "cli/node_options.h"
+#include "cli/report_text.h"
+#include "cli/stop_signal.h"
+
+namespace canopy::cli {
+namespace {
+
+struct Arguments : NodeOptions {
+  std::string stream;
+  std::string out;
+};
+
+// A slip in the path should not be found only after minutes of training.
+void check_writable(const std::filesystem::path& file) {
+  if (std::filesystem::is_directory(file))
+    throw Error("{}: --out must name a file, not a folder", file.string());
+  const std::filesystem::path folder = std::filesystem::absolute(file).parent_path() / "";
+  const std::string action = "write " + file.string();
+  checked(access(folder.c_str(), W_OK | X_OK), action);
+}
+
+int retrain(const Arguments& arguments) {
+  if (!arguments.out.empty()) check_writable(arguments.out);
+  Client client = arguments.connect().value();
+  const StopSignal stop([&] { client.cancel_all(); });
+  const Ticket ticket = client.retrain(arguments.stream).value();
+  if (stop.raised()) ticket.cancel();
+  const RunReport report = ticket.wait().value();
+
+  Result<> saved;
+  if (report.outcome == Outcome::ok && !arguments.out.empty()) {
+    saved = report.outputs.empty() ? Error("the node returned no model")
+                                   : replace_file(arguments.out, report.outputs.front().value.text());
+  }
+  print_line(arguments.json ? to_json(report) : to_text(report));
+  saved.value();
+  return report.outcome == Outcome::ok ? kAllWell : kSomeRunNotOk;
+}
+
+}  // namespace
+
+Command retrain_command() {
+  const auto arguments = std::make_shared<Arguments>();
+  return {"retrain", "Retrain a stream's model where the tree finds room, and swap it in",
+          arguments->with({
+              {"STREAM", &arguments->stream, "One of the node's streams", true},
+              {"--out", &arguments->out, "Also save the new model to this file"},
+          }),
+          [arguments] { return retrain(*arguments); }};
+}
+
+}  // namespace canopy::cli

@@ -1,0 +1,67 @@
+#include <map>
+
+#include "base/json.h"
+#include "cli/commands.h"
+#include "cli/node_options.h"
+#include "cli/report_text.h"
+#include "hwgraph/names.h"
+
+namespace canopy::cli {
+namespace {
+
+std::string node_json(const NodeStatus& node) {
+  const std::string pus = comma_separated(node.pus, [](const PuStatus& pu) {
+    return fmt::format(R"({{"name": {}, "has_executor": {}, "tasks": {}}})", json_string(pu.name),
+                       pu.has_executor, pu.tasks);
+  });
+  return fmt::format(R"({{"name": {}, "parent": {}, "state": "{}", "pid": {}, "pus": [{}]}})",
+                     json_string(node.name), json_name(node.parent), to_string(node.state),
+                     node.pid ? std::to_string(*node.pid) : "null", pus);
+}
+
+std::string pu_text(const PuStatus& pu) {
+  if (!pu.has_executor) return pu.name + " (no executor)";
+  return pu.tasks == 0 ? pu.name : fmt::format("{} ({} task{})", pu.name, pu.tasks, pu.tasks == 1 ? "" : "s");
+}
+
+// Each node under its parent, indented.
+void print_tree(const std::vector<NodeStatus>& nodes) {
+  std::map<std::string_view, std::vector<std::size_t>> lineages;
+  std::map<std::vector<std::size_t>, std::string> labels;
+  std::size_t width = 4;
+  for (std::size_t index = 0; index < nodes.size(); ++index) {
+    std::vector<std::size_t> lineage = lineages[nodes[index].parent];
+    std::string label = std::string(2 * lineage.size(), ' ') + nodes[index].name;
+    width = std::max(width, label.size());
+    lineage.push_back(index);
+    labels[lineage] = std::move(label);
+    lineages[nodes[index].name] = std::move(lineage);
+  }
+  print_line(fmt::format("{:{}}  {:8}  {:>7}  PUS", "NODE", width, "STATE", "PID"));
+  for (const auto& [lineage, label] : labels) {
+    const NodeStatus& node = nodes[lineage.back()];
+    print_line(printable(fmt::format("{:{}}  {:8}  {:>7}  {}", label, width, to_string(node.state),
+                                     node.pid ? std::to_string(*node.pid) : "-",
+                                     node.pus.empty() ? "-" : comma_separated(node.pus, pu_text))));
+  }
+}
+
+int status(const NodeOptions& arguments) {
+  const std::vector<NodeStatus> nodes = arguments.connect()->status().value();
+  if (arguments.json) {
+    print_line(fmt::format(R"({{"nodes": [{}]}})", comma_separated(nodes, node_json)));
+  } else {
+    print_tree(nodes);
+  }
+  return kAllWell;
+}
+
+}  // namespace
+
+Command status_command() {
+  const auto arguments = std::make_shared<NodeOptions>();
+  return {"status", "Show a node and its descendants", arguments->with({}),
+          [arguments] { return status(*arguments); }};
+}
+
+}  // namespace canopy::cli

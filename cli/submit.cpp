@@ -1,0 +1,170 @@
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "cli/commands.h"
+#include "cli/node_options.h"
+#include "cli/report_text.h"
+#include "cli/run_summary.h"
+#include "cli/stop_signal.h"
+#include "orchestrator/wire/store.h"
+#include "tasks/builtin.h"
+#include "tasks/graph_file.h"
+
+namespace canopy::cli {
+namespace {
+
+struct Arguments : NodeOptions {
+  std::string graph;
+  std::optional<std::uint64_t> count;
+  std::string rate;
+  std::vector<std::string> inputs;
+  std::string out;
+};
+
+std::optional<double> read_rate(const std::string& text) {
+  if (text.empty()) return std::nullopt;
+  const Result<double> rate = parse_frequency(text);
+  if (!rate) throw Error("--rate: {}", rate.error().what());
+  if (*rate <= 0) throw Error("--rate must be above 0");
+  return *rate;
+}
+
+std::vector<NamedValue> read_inputs(const std::vector<std::string>& assignments) {
+  std::vector<NamedValue> inputs;
+  for (const std::string& assignment : assignments) {
+    const std::size_t equals = assignment.find('=');
+    if (equals == std::string::npos || equals == 0 || equals + 1 == assignment.size()) {
+      throw Error("--input takes NAME=FILE, not '{}'", assignment);
+    }
+    inputs.push_back({assignment.substr(0, equals),
+                      Value(read_file(assignment.substr(equals + 1), kLargestValue).value())});
+  }
+  return inputs;
+}
+
+// Throws now what would otherwise be found only when there are results to lose.
+void make_writable_folder(const std::filesystem::path& folder) {
+  std::error_code failure;
+  std::filesystem::create_directories(folder, failure);
+  if (!failure && access(folder.c_str(), W_OK | X_OK) != 0) failure.assign(errno, std::generic_category());
+  if (failure) throw Error("{}: cannot write outputs there: {}", folder.string(), failure.message());
+}
+
+// Saves and prints reports as they come, from any thread.
+class Results {
+ public:
+  explicit Results(const Arguments& arguments) : arguments_(arguments) {}
+
+  void add(const Result<RunReport>& report) {
+    const std::lock_guard lock(mutex_);
+    const Result<> saved = attempt([&] { save_outputs(*report); });
+    const Result<> printed = attempt([&] {
+      summary_.add(*report);
+      print_line(arguments_.json ? to_json(*report) : to_text(*report));
+    });
+    if (!error_ && !(saved && printed)) error_ = (saved ? printed : saved).error();
+    has_error_ = error_.has_value();
+    ++added_;
+    changed_.notify_one();
+  }
+
+  bool has_error() const { return has_error_; }
+
+  // Waits for that many. Throws the first error.
+  const RunSummary& finish(std::uint64_t submitted) {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [&] { return added_ == submitted; });
+    if (error_) throw Error(*error_);
+    return summary_;
+  }
+
+ private:
+  void save_outputs(const RunReport& report) const {
+    if (arguments_.out.empty() || report.outputs.empty()) return;
+    std::filesystem::path folder = arguments_.out;
+    if (arguments_.count > 1) folder /= std::to_string(report.run);
+    make_writable_folder(folder);
+    for (const auto& [name, value] : report.outputs)
+      replace_file(folder / wire::file_name(name), value.text()).value();
+  }
+
+  const Arguments& arguments_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  RunSummary summary_;
+  std::uint64_t added_ = 0;
+  std::optional<Error> error_;
+  std::atomic<bool> has_error_ = false;
+};
+
+std::shared_ptr<const Graph> read_graph_for(const Result<Client>& client, const std::string& path) {
+  Result<Graph> graph = load_graph(path, client ? client->kinds() : builtin_kinds());
+  // Without the node its plug-ins' kinds are unknown, so both faults are worth telling.
+  if (!graph && !client) throw Error("{}\ncanopy: {}", graph.error().what(), client.error().what());
+  return std::make_shared<const Graph>(std::move(graph).value());
+}
+
+int submit(const Arguments& arguments) {
+  const std::uint64_t count = arguments.count.value_or(1);
+  if (count == 0) throw Error("--count must be at least 1");
+  const std::optional<double> rate = read_rate(arguments.rate);
+  const std::vector<NamedValue> inputs = read_inputs(arguments.inputs);
+  Results results(arguments);
+  Result<Client> client = arguments.connect();
+  const std::shared_ptr<const Graph> graph = read_graph_for(client, arguments.graph);
+  if (const Result<> prepared = client->prepare(*graph, inputs); !prepared) {
+    throw Error("{}: {}", arguments.graph, prepared.error().what());
+  }
+  if (!arguments.out.empty()) {
+    if (graph->outputs.empty())
+      fmt::print(stderr, "canopy: the graph names no `outputs`, so --out has nothing to write\n");
+    make_writable_folder(arguments.out);
+  }
+
+  StopSignal stop([&] { client->cancel_all(); });
+  // Oversleeping would count as latency.
+  prctl(PR_SET_TIMERSLACK, 1UL);
+  const Instant start = wire::now();
+  std::uint64_t submitted = 0;
+  std::optional<Error> unsent;
+  while (submitted < count && !stop.raised() && !results.has_error()) {
+    SubmitOptions options;
+    if (rate) {
+      options.release = start + from_seconds(static_cast<double>(submitted) / *rate);
+      options.done = [&](const Result<RunReport>& report) { results.add(report); };
+      if (!stop.sleep_until(*options.release)) break;
+    }
+    const Result<Ticket> ticket = client->submit(graph, inputs, std::move(options));
+    if (!ticket) {
+      unsent = ticket.error();
+      break;
+    }
+    ++submitted;
+    if (stop.raised()) ticket->cancel();
+    if (!rate) results.add(ticket->wait());
+  }
+
+  const RunSummary& summary = results.finish(submitted);
+  if (!arguments.json) print_line(summary.text());
+  if (unsent) throw Error(*unsent);
+  return summary.all_ok() && submitted == count ? kAllWell : kSomeRunNotOk;
+}
+
+}  // namespace
+
+Command submit_command() {
+  const auto arguments = std::make_shared<Arguments>();
+  return {"submit", "Run a task graph",
+          arguments->with({
+              {"GRAPH", &arguments->graph, "A task graph file, or a WfFormat workflow", true},
+              {"--count", &arguments->count, "How many runs (default 1)"},
+              {"--rate", &arguments->rate,
+               "Release runs on a fixed schedule, such as 10 or 30Hz, not one after another"},
+              {"--input", &arguments->inputs, "NAME=FILE, for each of the graph's inputs"},
+              {"--out", &arguments->out, "A folder for the graph's outputs"},
+          }),
+          [arguments] { return submit(*arguments); }};
+}
+
+}  // namespace canopy::cli

@@ -1,0 +1,58 @@
+#include "cli/commands.h"
+#include "cli/node_options.h"
+#include "cli/report_text.h"
+#include "cli/run_summary.h"
+#include "cli/stop_signal.h"
+
+namespace canopy::cli {
+namespace {
+
+struct Arguments : NodeOptions {
+  std::optional<std::uint64_t> count;
+  std::string stream;
+};
+
+int watch(const Arguments& arguments) {
+  if (arguments.count == 0) throw Error("--count must be at least 1");
+  RunSummary summary;
+  Result<> printed;
+  std::atomic<bool> ended = false;
+  const auto end = [&] {
+    ended = true;
+    ended.notify_one();
+  };
+  const auto show = [&](const FrameReport& frame) {
+    const std::string& wanted = arguments.stream;
+    if (!wanted.empty() && wanted != frame.stream && wanted != frame.node + "/" + frame.stream) return;
+    print_line(arguments.json ? to_json(frame) : to_text(frame));
+    summary.add(frame.report);
+  };
+  {
+    Client client = arguments.connect().value();
+    const StopSignal stop(end);
+    const auto on_frame = [&](const Result<FrameReport>& frame) {
+      if (ended) return;
+      printed = attempt([&] { show(*frame); });
+      if (!printed || summary.runs() == arguments.count) end();
+    };
+    client.watch(on_frame).value();
+    ended.wait(false);
+  }
+  printed.value();
+  if (!arguments.json) print_line(summary.text());
+  return summary.all_ok() ? kAllWell : kSomeRunNotOk;
+}
+
+}  // namespace
+
+Command watch_command() {
+  const auto arguments = std::make_shared<Arguments>();
+  return {"watch", "Print the results of the streams at and below a node, as they come",
+          arguments->with({
+              {"--count", &arguments->count, "Stop after this many frames"},
+              {"--stream", &arguments->stream, "Only this stream: NAME, or NODE/NAME"},
+          }),
+          [arguments] { return watch(*arguments); }};
+}
+
+}  // namespace canopy::cli

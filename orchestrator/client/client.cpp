@@ -1,0 +1,106 @@
+#include "orchestrator/client/client.h"
+
+#include "orchestrator/client/digest_cache.h"
+#include "orchestrator/client/session.h"
+#include "tasks/builtin.h"
+
+namespace canopy {
+namespace {
+
+using client::Exchange;
+
+template <class Reply, class Request>
+Result<Reply> ask(client::Session& session, Request request) {
+  const auto exchange = std::make_shared<Exchange>();
+  if (const Result<> sent = session.start(exchange, {std::move(request)}); !sent) return sent.error();
+  session.await(*exchange, wire::kNever);
+  if (auto* reply = std::get_if<Reply>(&*exchange->reply)) return std::move(*reply);
+  return exchange->error();
+}
+
+}  // namespace
+
+Ticket::Ticket(std::shared_ptr<client::Session> session, std::shared_ptr<Exchange> exchange)
+    : session_(std::move(session)), exchange_(std::move(exchange)) {}
+
+Result<RunReport> Ticket::wait() const {
+  session_->await(*exchange_, wire::kNever);
+  return exchange_->report();
+}
+
+std::optional<Result<RunReport>> Ticket::wait_for(Duration time) const {
+  if (!session_->await(*exchange_, wire::now() + std::min(time, kForever))) return std::nullopt;
+  return exchange_->report();
+}
+
+void Ticket::cancel() const { session_->cancel(*exchange_); }
+
+Client::Client(std::shared_ptr<client::Session> session)
+    : session_(std::move(session)), digests_(std::make_unique<client::DigestCache>()) {}
+
+Client::Client(Client&&) noexcept = default;
+
+Client::~Client() {
+  if (session_) session_->close();
+}
+
+Result<Client> Client::connect(const std::string& node, const ClientOptions& options) {
+  return attempt([&] { return Client(client::Session::open(node, options)); });
+}
+
+KindCatalog Client::kinds() const {
+  KindCatalog catalog = builtin_kinds();
+  for (const KindTraits& traits : session_->kinds()) catalog.add_remote(traits);
+  return catalog;
+}
+
+Result<> Client::prepare(const Graph& graph, std::vector<NamedValue> inputs) {
+  Result<std::vector<Value>> values = bind_inputs(graph, std::move(inputs));
+  if (!values) return values.error();
+  digests_->name(graph, *values);
+  return {};
+}
+
+Result<Ticket> Client::submit(std::shared_ptr<const Graph> graph, std::vector<NamedValue> inputs,
+                              SubmitOptions options) {
+  if (!graph) return Error("there is no graph to submit");
+  auto exchange = std::make_shared<Exchange>();
+  exchange->release = options.release ? *options.release : wire::now();
+  exchange->deadline = graph->deadline;
+  exchange->done = std::move(options.done);
+
+  Result<std::vector<Value>> values = bind_inputs(*graph, std::move(inputs));
+  if (!values) return values.error();
+  digests_->name(*graph, *values);
+  for (const Value& value : *values) exchange->bytes += value.size();
+
+  if (options.release) std::this_thread::sleep_until(*options.release);
+  const Result<> sent = session_->start(exchange, {Submit{0, std::move(graph), std::move(*values)}});
+  if (!sent) return sent.error();
+  return Ticket(session_, std::move(exchange));
+}
+
+Result<Ticket> Client::retrain(const std::string& stream) {
+  auto exchange = std::make_shared<Exchange>();
+  exchange->release = wire::now();
+  if (const Result<> sent = session_->start(exchange, {Retrain{0, stream}}); !sent) return sent.error();
+  return Ticket(session_, std::move(exchange));
+}
+
+void Client::cancel_all() { session_->cancel_all(); }
+
+Result<std::vector<NodeStatus>> Client::status() {
+  Result<StatusReply> reply = ask<StatusReply>(*session_, StatusRequest{});
+  if (!reply) return reply.error();
+  return std::move(reply->nodes);
+}
+
+Result<Explanation> Client::explain(std::optional<RunId> run) {
+  Result<ExplainReply> reply = ask<ExplainReply>(*session_, ExplainRequest{0, run});
+  if (!reply) return reply.error();
+  return std::move(reply->explanation);
+}
+
+Result<> Client::watch(FrameCallback frame) { return session_->watch(std::move(frame)); }
+
+}  // namespace canopy

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/result.h"
+#include "orchestrator/core/report.h"
+#include "tasks/graph.h"
+#include "tasks/kind.h"
+
+namespace canopy {
+
+namespace client {
+class Session;
+struct Exchange;
+class DigestCache;
+}  // namespace client
+
+struct ClientOptions {
+  // From `canopy invite --client`, for a node on another machine. It is stored, and so needed only once.
+  std::string token;
+  // submit blocks while this many runs, or this many bytes of their inputs, await their reports.
+  std::size_t most_outstanding = 4096;
+  ByteCount most_outstanding_bytes = 256ULL << 20;
+  // A node that has said nothing for this long counts as dead.
+  Duration patience = std::chrono::seconds(10);
+};
+
+// One run, from its submission on. Copies refer to the same run, and may outlive the Client.
+// A run ends in a report, whatever its outcome. An error means that the node found the request itself wrong.
+class Ticket {
+ public:
+  Result<RunReport> wait() const;
+  // Empty if the run has not ended by then.
+  std::optional<Result<RunReport>> wait_for(Duration time) const;
+  // The report still follows, and says whether this came in time.
+  void cancel() const;
+
+ private:
+  friend class Client;
+  Ticket(std::shared_ptr<client::Session> session, std::shared_ptr<client::Exchange> exchange);
+
+  std::shared_ptr<client::Session> session_;
+  std::shared_ptr<client::Exchange> exchange_;
+};
+
+// Callbacks run one at a time, in order of arrival, on a thread of the client's. They may use the client,
+// and must not throw.
+using ReportCallback = std::function<void(const Result<RunReport>&)>;
+using FrameCallback = std::function<void(const Result<FrameReport>&)>;
+
+struct SubmitOptions {
+  // On the steady clock. Latency and the deadline count from here. Absent: now. submit waits for a future
+  // one.
+  std::optional<Instant> release;
+  ReportCallback done;
+};
+
+// A connection to one node, for any number of threads. If the node dies or falls silent, every outstanding
+// run ends `failed` and every later call returns the reason; connect again to go on.
+class Client {
+ public:
+  // To the node of that name that runs under this CANOPY_HOME, or else to the one whose token was given.
+  static Result<Client> connect(const std::string& node, const ClientOptions& options = {});
+  Client(Client&&) noexcept;
+  // Outstanding runs end `failed`, and their callbacks are called.
+  ~Client();
+
+  // Those that ship with Canopy and those of the node's tree, for reading graphs.
+  KindCatalog kinds() const;
+
+  // Checks the inputs and hashes the large ones, so that submitting the same values need not.
+  Result<> prepare(const Graph& graph, std::vector<NamedValue> inputs);
+  Result<Ticket> submit(std::shared_ptr<const Graph> graph, std::vector<NamedValue> inputs = {},
+                        SubmitOptions options = {});
+  // The report's first output is the new model.
+  Result<Ticket> retrain(const std::string& stream);
+  void cancel_all();
+
+  // The node and its descendants, parents first.
+  Result<std::vector<NodeStatus>> status();
+  Result<Explanation> explain(std::optional<RunId> run = std::nullopt);  // the latest by default
+  // Calls `frame` for each frame of the subtree's streams, and once with an error if the connection ends.
+  Result<> watch(FrameCallback frame);
+
+ private:
+  explicit Client(std::shared_ptr<client::Session> session);
+
+  std::shared_ptr<client::Session> session_;
+  std::unique_ptr<client::DigestCache> digests_;
+};
+
+}  // namespace canopy

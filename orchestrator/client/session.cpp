@@ -1,0 +1,285 @@
+#include "orchestrator/client/session.h"
+
+#include <algorithm>
+
+namespace canopy::client {
+namespace {
+
+using wire::now;
+
+constexpr wire::Sources kMessages = 1, kEvents = 2;
+constexpr int kBatch = 256;
+constexpr Duration kLongestGreeting = std::chrono::seconds(5);
+// Silence is counted in checks, not by the clock, so that a pause of this process is not blamed on the node.
+constexpr int kChecksOfPatience = 10;
+constexpr std::size_t kWelcomesKept = 8;
+constexpr std::size_t kMostWaitingFrames = 100'000;
+constexpr ByteCount kMostWaitingFrameBytes = 1ULL << 30;
+
+ByteCount size_of(const RunReport& report) {
+  ByteCount size = 0;
+  for (const NamedValue& output : report.outputs) size += output.value.size();
+  return size;
+}
+
+// The node's own figure ends when it sends the report; the user's ends here.
+void time_arrival(const Exchange& exchange, RunReport& report) {
+  report.latency = now() - *exchange.release;
+  if (report.outcome != Outcome::ok || !exchange.deadline || report.latency <= *exchange.deadline) return;
+  report.outcome = Outcome::late;
+  report.reason = fmt::format("the result reached the client after {}, past the deadline of {}",
+                              format_duration(report.latency), format_duration(*exchange.deadline));
+}
+
+}  // namespace
+
+Result<RunReport> Exchange::report() const {
+  if (const auto* answer = std::get_if<Report>(&*reply)) return answer->report;
+  return error();
+}
+
+Error Exchange::error() const {
+  const auto* refusal = std::get_if<RequestError>(&*reply);
+  return Error(refusal != nullptr ? refusal->cause : "the node's reply does not fit the request");
+}
+
+Session::Session(const std::string& node, const ClientOptions& options)
+    : node_(node), options_(options), connection_(std::in_place, node, options.token) {
+  for (wire::Poller* poller : {&waiter_poller_, &background_poller_}) {
+    poller->add(connection_->dialer().message_descriptor(), kMessages);
+    poller->add(connection_->dialer().event_descriptor(), kEvents);
+  }
+}
+
+std::shared_ptr<Session> Session::open(const std::string& node, const ClientOptions& options) {
+  auto session = std::make_shared<Session>(node, options);
+  Lock lock(session->mutex_);
+  session->send({Hello{}}).value();
+  session->read(kMessages | kEvents);
+  const Duration limit = std::min(options.patience, kLongestGreeting);
+  const auto answered = [&] { return session->failure_ || !session->clock_leads_.empty(); };
+  if (!session->read_until(lock, now() + limit, answered)) {
+    throw Error("cannot reach '{}': it did not answer within {}", node, format_duration(limit));
+  }
+  if (session->failure_) throw Error(*session->failure_);
+  session->background_ = wire::start_service_thread([raw = session.get()] { raw->read_in_background(); });
+  return session;
+}
+
+void Session::close() {
+  {
+    const Lock lock(mutex_);
+    watcher_.reset();
+    fail("the client was closed");
+  }
+  background_.join();
+  callbacks_.finish();
+}
+
+Result<> Session::start(const std::shared_ptr<Exchange>& exchange, Envelope&& request) {
+  Lock lock(mutex_);
+  if (exchange->release) read_until(lock, wire::kNever, [&] { return failure_ || has_room(); });
+  if (failure_) return Error(*failure_);
+  exchange->tag = ++last_tag_;
+  std::visit(
+      [&](auto& message) {
+        if constexpr (requires { message.tag; }) message.tag = exchange->tag;
+      },
+      request.message);
+  if (auto* submit = std::get_if<Submit>(&request.message)) {
+    // An early guess at a remote node's clock costs a run some of its time, but never makes it late.
+    submit->release =
+        *exchange->release + (connection_->is_local() ? Duration::zero() : std::ranges::max(clock_leads_));
+  }
+  Result<> sent = connection_->send(request);
+  if (sent) {
+    outstanding_.emplace_hint(outstanding_.end(), exchange->tag, exchange);
+    outstanding_bytes_ += exchange->bytes;
+  }
+  read(kMessages);
+  return sent;
+}
+
+bool Session::await(const Exchange& exchange, Instant until) {
+  Lock lock(mutex_);
+  return read_until(lock, until, [&] { return exchange.reply.has_value(); });
+}
+
+void Session::cancel(const Exchange& exchange) {
+  const Lock lock(mutex_);
+  // If it cannot be sent, the connection has ended, and with it the run.
+  if (!exchange.reply) static_cast<void>(send({Cancel{exchange.tag}}));
+}
+
+void Session::cancel_all() {
+  const Lock lock(mutex_);
+  // The newest first, so that none starts in the place that an older one frees.
+  for (auto entry = outstanding_.rbegin(); entry != outstanding_.rend(); ++entry) {
+    if (entry->second->release) static_cast<void>(connection_->send({Cancel{entry->first}}));
+  }
+  read(kMessages);
+}
+
+Result<> Session::watch(FrameCallback frame) {
+  const Lock lock(mutex_);
+  if (watcher_) return Error("this client is watching already");
+  if (failure_) return Error(*failure_);
+  watcher_ = std::make_shared<const FrameCallback>(std::move(frame));
+  // A failure now reaches the watcher.
+  static_cast<void>(send({Watch{}}));
+  return {};
+}
+
+std::vector<KindTraits> Session::kinds() {
+  const Lock lock(mutex_);
+  return kinds_;
+}
+
+template <class Condition>
+bool Session::read_until(Lock& lock, Instant until, Condition done) {
+  while (!done()) {
+    if (until != wire::kNever && now() >= until) return false;
+    if (has_reader_) {
+      changed_.wait_until(lock, std::min(until, now() + kForever));
+      continue;
+    }
+    has_reader_ = true;
+    lock.unlock();
+    const wire::Sources ready = waiter_poller_.wait(until);
+    lock.lock();
+    has_reader_ = false;
+    read(ready);
+    changed_.notify_all();  // another must take over the reading
+  }
+  return true;
+}
+
+void Session::read_in_background() {
+  Lock lock(mutex_);
+  while (!failure_) {
+    const Instant until = next_check_;
+    lock.unlock();
+    const wire::Sources ready = background_poller_.wait(until);
+    lock.lock();
+    read(ready == 0 ? kMessages | kEvents : ready);
+    if (now() >= next_check_) check_silence();
+  }
+}
+
+void Session::read(wire::Sources ready) {
+  if (failure_ || ready == 0) return;
+  if ((ready & kEvents) != 0) connection_->dialer().update();
+  int count = 0;
+  for (; count < kBatch && !failure_; ++count) {
+    std::optional<Result<Envelope>> arrival = connection_->receive();
+    if (!arrival) break;
+    if (!*arrival) return fail(fmt::format("cannot understand '{}': {}", node_, arrival->error().what()));
+    silent_checks_ = 0;
+    Message& message = (*arrival)->message;
+    std::visit(
+        [&]<class T>(T& content) {
+          if constexpr (std::is_same_v<T, Welcome> || std::is_same_v<T, FrameReport>) {
+            on(std::move(content));
+          } else if constexpr (requires { content.tag; }) {
+            on(content.tag, std::move(message));
+          }
+        },
+        message);
+  }
+  if (count > 0) announce();
+  if (failure_) return;
+  if (count == kBatch) return background_poller_.wake();
+  if (const auto reason = connection_->ending()) fail(*reason);
+}
+
+void Session::announce() {
+  if (has_reader_) waiter_poller_.wake();
+  changed_.notify_all();
+}
+
+void Session::check_silence() {
+  next_check_ = now() + options_.patience / kChecksOfPatience;
+  if (++silent_checks_ > kChecksOfPatience) {
+    fail(fmt::format("'{}' has been silent for {}", node_, format_duration(options_.patience)));
+  }
+}
+
+Result<> Session::send(const Envelope& envelope) {
+  if (failure_) return Error(*failure_);
+  Result<> sent = connection_->send(envelope);
+  read(kMessages);
+  return sent;
+}
+
+bool Session::has_room() const {
+  // A callback that submits cannot wait for those behind it.
+  const bool counts_callbacks = !callbacks_.is_this_thread();
+  const std::size_t runs = outstanding_.size() + (counts_callbacks ? waiting_callbacks_ : 0);
+  const ByteCount bytes = outstanding_bytes_ + (counts_callbacks ? waiting_callback_bytes_ : 0);
+  return runs == 0 || (runs < options_.most_outstanding && bytes < options_.most_outstanding_bytes);
+}
+
+void Session::on(Welcome&& welcome) {
+  kinds_ = std::move(welcome.kinds);
+  clock_leads_.push_back(welcome.now - now());
+  if (clock_leads_.size() > kWelcomesKept) clock_leads_.pop_front();
+}
+
+void Session::on(FrameReport&& frame) {
+  if (!watcher_) return;
+  if (waiting_callbacks_ >= kMostWaitingFrames + options_.most_outstanding ||
+      waiting_callback_bytes_ >= kMostWaitingFrameBytes) {
+    return fail("frames come faster than their watcher takes them");
+  }
+  const ByteCount bytes = size_of(frame.report);
+  call_back(bytes,
+            [watcher = watcher_, result = Result<FrameReport>(std::move(frame))] { (*watcher)(result); });
+}
+
+void Session::on(std::uint64_t tag, Message&& reply) {
+  if (const auto* refusal = std::get_if<RequestError>(&reply); refusal != nullptr && tag == 0) {
+    return fail(fmt::format("'{}' turned this client away: {}", node_, refusal->cause));
+  }
+  if (const auto entry = outstanding_.extract(tag)) complete(entry.mapped(), std::move(reply));
+}
+
+void Session::complete(const std::shared_ptr<Exchange>& exchange, Message&& reply) {
+  auto* answer = std::get_if<Report>(&reply);
+  if (answer != nullptr && exchange->release) time_arrival(*exchange, answer->report);
+  const ByteCount bytes = answer != nullptr ? size_of(answer->report) : 0;
+  outstanding_bytes_ -= exchange->bytes;
+  exchange->reply = std::move(reply);
+  if (exchange->done)
+    call_back(bytes, [exchange] { std::exchange(exchange->done, nullptr)(exchange->report()); });
+}
+
+void Session::call_back(ByteCount bytes, std::function<void()> callback) {
+  ++waiting_callbacks_;
+  waiting_callback_bytes_ += bytes;
+  callbacks_.post([self = shared_from_this(), bytes, callback = std::move(callback)] {
+    callback();
+    const Lock lock(self->mutex_);
+    --self->waiting_callbacks_;
+    self->waiting_callback_bytes_ -= bytes;
+    self->announce();
+  });
+}
+
+void Session::fail(const std::string& reason) {
+  if (failure_) return;
+  failure_ = reason;
+  for (wire::Poller* poller : {&waiter_poller_, &background_poller_}) {
+    poller->remove(connection_->dialer().message_descriptor());
+    poller->remove(connection_->dialer().event_descriptor());
+    poller->wake();
+  }
+  for (const auto& [tag, exchange] : std::exchange(outstanding_, {})) {
+    complete(exchange, exchange->release ? Message(Report{tag, {0, Outcome::failed, reason}})
+                                         : Message(RequestError{tag, reason}));
+  }
+  if (watcher_) call_back(0, [watcher = watcher_, reason] { (*watcher)(Error(reason)); });
+  connection_.reset();
+  changed_.notify_all();
+}
+
+}  // namespace canopy::client
