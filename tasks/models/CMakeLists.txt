@@ -52,6 +52,8 @@ set(has_libtorch 0)
 if(CANOPY_LIBTORCH AND LIBTORCH_INCLUDE_DIR AND LIBTORCH_CPU_LIBRARY AND LIBTORCH_C10_LIBRARY)
   set(has_libtorch 1)
   add_library(canopy_libtorch MODULE
+    libtorch/convolution.cpp
+    libtorch/depthwise_gradient.cpp
     libtorch/image_operators.cpp
     libtorch/math_operators.cpp
     libtorch/module.cpp
@@ -62,6 +64,8 @@ if(CANOPY_LIBTORCH AND LIBTORCH_INCLUDE_DIR AND LIBTORCH_CPU_LIBRARY AND LIBTORC
   target_include_directories(canopy_libtorch SYSTEM PRIVATE ${LIBTORCH_INCLUDE_DIR})
   # The time goes into LibTorch's kernels, so this glue is optimised only as far as compiles quickly.
   target_compile_options(canopy_libtorch PRIVATE -O1)
+  set_source_files_properties(libtorch/depthwise_gradient.cpp PROPERTIES COMPILE_OPTIONS -O3)
+  set_source_files_properties(libtorch/convolution.cpp PROPERTIES COMPILE_DEFINITIONS AT_PER_OPERATOR_HEADERS)
   target_link_libraries(canopy_libtorch PRIVATE canopy_model_graph ${LIBTORCH_CPU_LIBRARY} ${LIBTORCH_C10_LIBRARY})
   target_link_options(canopy_libtorch PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
   set_target_properties(canopy_libtorch PROPERTIES

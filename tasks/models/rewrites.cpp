@@ -25,8 +25,8 @@ class Readers {
   }
 
   ModelNode* sole(const ModelNode& node, std::string_view op) {
-    const std::vector<ModelNode*> found = exactly(node, 1, op);
-    return found.empty() ? nullptr : found[0];
+    const std::vector<ModelNode*>& all = readers_[node.outputs[0]];
+    return all.size() == 1 && is(*all[0], op) ? all[0] : nullptr;
   }
 
   static bool is(const ModelNode& node, std::string_view op) { return node.op == op && node.domain.empty(); }
@@ -96,6 +96,18 @@ void make_fused(ModelNode& node, std::string op, std::string input, Attributes a
   node.attributes = std::move(attributes);
 }
 
+// The two commute, and after the pooling there are fewer numbers.
+void pool_before_relu(ModelGraph& graph) {
+  Readers readers(graph);
+  for (ModelNode& relu : graph.nodes) {
+    ModelNode* pool = Readers::is(relu, "Relu") ? readers.sole(relu, "MaxPool") : nullptr;
+    if (pool == nullptr || pool->outputs.size() != 1) continue;
+    std::swap(relu.op, pool->op);
+    std::swap(relu.name, pool->name);
+    std::swap(relu.attributes, pool->attributes);
+  }
+}
+
 // The node's inputs that are weights which training may change.
 std::vector<std::string> learnable_inputs(const ModelGraph& graph, const ModelNode& node) {
   std::vector<std::string> names;
@@ -156,11 +168,14 @@ void fuse_operators(ModelGraph& graph) {
     make_fused(*shuffle.gathers[0], "Deinterleave", shuffle.input, {{"half", shuffle.half}});
     shuffle.gathers[0]->outputs = halves;
   }
+  pool_before_relu(graph);
   Readers readers(graph);
-  for (const ModelNode& node : graph.nodes) {
+  for (ModelNode& node : graph.nodes) {
     if (Readers::is(node, "Conv")) {
       ModelNode* relu = readers.sole(node, "Relu");
-      if (relu != nullptr && relu->attributes.empty()) make_fused(*relu, "ReluInPlace", node.outputs[0]);
+      if (relu == nullptr || !relu->attributes.empty()) continue;
+      node.domain = kFusedDomain;
+      node.outputs[0] = std::exchange(relu->outputs[0], "");
     } else if (Readers::is(node, "Sigmoid") && node.inputs.size() == 1) {
       ModelNode* product = readers.sole(node, "Mul");
       if (product != nullptr && product->attributes.empty() &&

@@ -15,7 +15,8 @@ void shuffles_to_slices(ModelGraph& graph);
 // The domain of the operators that only the LibTorch engine knows.
 inline constexpr std::string_view kFusedDomain = "canopy.fused";
 
-// Introduces Silu, ReluInPlace and Deinterleave (a channel shuffle), which spare passes over memory.
+// Introduces Silu, a Conv that ends in Relu, and Deinterleave (a channel shuffle), which spare passes over
+// memory.
 void fuse_operators(ModelGraph& graph);
 
 // A graph cut in two for training: `frozen` computes, from the model's input, the inputs of `trained`.

@@ -2,7 +2,6 @@
 
 #include <ATen/ops/avg_pool2d.h>
 #include <ATen/ops/constant_pad_nd.h>
-#include <ATen/ops/conv2d.h>
 #include <ATen/ops/max_pool2d.h>
 #include <ATen/ops/upsample_nearest2d.h>
 
@@ -10,7 +9,7 @@
 #include <cmath>
 #include <limits>
 
-#include "tasks/models/libtorch/operator.h"
+#include "tasks/models/libtorch/convolution.h"
 
 namespace canopy::libtorch {
 namespace {
@@ -70,13 +69,13 @@ bool pooling_can_pad(const Window& window, const Integers& pads, bool ceil_mode)
   return false;
 }
 
-Kernel conv(NodeReader& node) {
-  return [window = Window(node), groups = node.integer("group", 1)](const Operands& in) {
+Kernel conv(NodeReader& node, bool relu) {
+  return [window = Window(node), groups = node.integer("group", 1), relu](const Operands& in) {
     const Integers pads = window.pads(in[0], in[1].sizes().slice(std::min<std::int64_t>(2, in[1].dim())));
     const bool even = symmetric(pads);
-    return Tensors{at::conv2d(in_fast_layout(even ? in[0] : padded(in[0], pads, 0)), in[1], in.optional(2),
-                              window.strides, even ? Integers{pads[0], pads[1]} : Integers{0, 0},
-                              window.dilations, groups)};
+    return Tensors{convolve(even ? in[0] : padded(in[0], pads, 0), in[1], in.optional(2),
+                            {window.strides, even ? Integers{pads[0], pads[1]} : Integers{0, 0},
+                             window.dilations, groups, relu})};
   };
 }
 
@@ -216,7 +215,8 @@ class Resize {
 }  // namespace
 
 void add_image_operators(OperatorTable& table) {
-  table["Conv"] = conv;
+  table["Conv"] = [](NodeReader& node) { return conv(node, false); };
+  table["canopy.fused:Conv"] = [](NodeReader& node) { return conv(node, true); };
   table["MaxPool"] = max_pool;
   table["AveragePool"] = average_pool;
   table["Pad"] = pad;

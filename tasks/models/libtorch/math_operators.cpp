@@ -116,7 +116,6 @@ void add_activations(OperatorTable& table) {
   table["Softplus"] = unary([](In x) { return at::softplus(x); });
   table["HardSwish"] = unary([](In x) { return at::hardswish(x); });
   table["canopy.fused:Silu"] = unary([](In x) { return at::silu(x); });
-  table["canopy.fused:ReluInPlace"] = unary([](In x) -> at::Tensor { return x.relu_(); });
   table["PRelu"] = binary([](In x, In slope) { return x.where(x.ge(0), x.mul(slope)); });
   table["Softmax"] = softmax([](In x, std::int64_t axis) { return x.softmax(axis); });
   table["LogSoftmax"] = softmax([](In x, std::int64_t axis) { return x.log_softmax(axis); });
