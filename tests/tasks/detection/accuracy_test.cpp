@@ -83,5 +83,22 @@ TEST(Retraining, TeachesFastestDetTheNightWithoutHumanLabels) {
   EXPECT_GE(car_ap(trained, "night") - car_ap(student, "night"), 0.05);
 }
 
+TEST(Retraining, TeachesYoloxTheNightFromSeventyAnnotatedFrames) {
+  REQUIRE_SHARED_DATA();
+  const DetectorModel student = shared_model(kYolox);
+  const std::vector<std::string>& labels = student.card.labels;
+  const DataSet data = bdd("night", "adapt");
+  std::vector<LabelledFrame> frames;
+  for (std::size_t i = 0; i < data.images.size(); i += 4) {
+    LabelledFrame& frame = frames.emplace_back(LabelledFrame{load_image(data.images[i].file).value(), {}});
+    for (Truth object : data.images[i].objects) {
+      object.box.label =
+          static_cast<int>(std::ranges::find(labels, data.classes[object.box.label]) - labels.begin());
+      frame.boxes.push_back(object.box);
+    }
+  }
+  EXPECT_GE(car_ap(fine_tune(student, frames).value(), "night") - car_ap(student, "night"), 0.03);
+}
+
 }  // namespace
 }  // namespace canopy

@@ -31,13 +31,13 @@ std::string conv(ModelGraph& graph, const std::string& input, std::int64_t from,
 DetectorModel tiny_model(const std::string& head) {
   ModelGraph graph;
   const auto halve = [&](const std::string& x, int from) {
-    return graph.add("Relu", {conv(graph, x, from, 16, 3, 2)});
+    return graph.add("Tanh", {conv(graph, x, from, 16, 3, 2)});
   };
   const auto join = [&](std::vector<std::string> parts, int axis) {
     return graph.add("Concat", std::move(parts), {{"axis", axis}});
   };
   std::string x = halve(halve(halve(graph.add_input("image", {1, 3, kSide, kSide}), 3), 16), 16);
-  x = graph.add("Relu", {conv(graph, x, 16, 16, 3)});
+  x = graph.add("Tanh", {conv(graph, x, 16, 16, 3)});
   if (head == "fastestdet") {
     const std::string objectness = graph.add("Sigmoid", {conv(graph, x, 16, 1, 1, 1, -3)});
     const std::string classes = graph.add("Softmax", {conv(graph, x, 16, 2, 1)}, {{"axis", 1}});
@@ -239,7 +239,7 @@ class Retraining : public testing::TestWithParam<const char*> {
 
 TEST_P(Retraining, TeachesAFreshNetworkThatThenServesAsATeacher) {
   const DetectorModel trained =
-      fine_tune(model_, squares(96, 1), {.epochs = 30, .learning_rate = 1e-2, .frozen_layers = 0}).value();
+      fine_tune(model_, squares(96, 1), {.epochs = 15, .learning_rate = 1e-2, .frozen_layers = 0}).value();
   EXPECT_LT(red_ap(model_), 0.1);
   EXPECT_GT(red_ap(trained), 0.8);
 
