@@ -25,11 +25,14 @@ canopy_program(canopy
   SOURCES
     hw.cpp
     main.cpp
+    node.cpp
     predict.cpp
     model_handover.cpp
   LINK
     canopy_client_commands
     canopy_hwgraph
+    canopy_node
+    canopy_wire
     canopy_traverser
     canopy_builtin
     canopy_command)

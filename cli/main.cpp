@@ -8,6 +8,7 @@ int main(int argc, char** argv) {
   if (argc > 1 && std::string_view(argv[1]) == "model") return hand_over_to_model_program(argv + 1);
   Command program{"canopy", "Runs task graphs with deadlines on a tree of machines."};
   program.subcommands.push_back(hw_command());
+  program.subcommands.push_back(node_command());
   program.subcommands.push_back(predict_command());
   program.subcommands.push_back(model_command());
   program.subcommands.push_back(up_command());

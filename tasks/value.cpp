@@ -49,6 +49,12 @@ Value Value::slice(std::size_t offset, std::size_t count) const {
   return {body_, bytes().subspan(offset, count)};
 }
 
+Value Value::with_layout(Layout layout) const {
+  if (layout == this->layout()) return *this;
+  const Value reread(body_, bytes(), std::move(layout));
+  return known_digest() ? reread.with_digest(digest()) : reread;
+}
+
 Digest Value::digest() const {
   if (const auto known = known_digest()) return *known;
   Hasher hasher;

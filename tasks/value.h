@@ -45,6 +45,8 @@ class Value {
 
   // Plain bytes that share this value's.
   Value slice(std::size_t offset, std::size_t count) const;
+  // The same bytes, read another way. Throws if the layout does not fit them.
+  Value with_layout(Layout layout) const;
 
   // The digest, if this value carries one.
   std::optional<Digest> known_digest() const { return body_ ? body_->digest : std::nullopt; }

@@ -1,1 +1,31 @@
-canopy_library(messages SOURCES report.cpp PUBLIC canopy_tasks)
+canopy_library(messages SOURCES messages.cpp report.cpp PUBLIC canopy_tasks)
+
+canopy_library(core
+  SOURCES
+    admission.cpp
+    backlog.cpp
+    binding.cpp
+    census.cpp
+    clients.cpp
+    core.cpp
+    estimator.cpp
+    history.cpp
+    host.cpp
+    inbound.cpp
+    instances.cpp
+    intake.cpp
+    ledger.cpp
+    link.cpp
+    outbound.cpp
+    parts.cpp
+    peers.cpp
+    placer.cpp
+    runs.cpp
+    schedule.cpp
+    search.cpp
+    store.cpp
+    streams.cpp
+    timeline.cpp
+  PUBLIC canopy_messages canopy_hwgraph canopy_predictors canopy_traverser)
+# The pieces are small and call each other for every task: together they compile faster and inline better.
+set_target_properties(canopy_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)

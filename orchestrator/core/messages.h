@@ -31,6 +31,12 @@ inline constexpr std::size_t kLongestRoute = 128;
 // Inputs above this size are named by their digest and sent in chunks.
 inline constexpr ByteCount kLargestInlineValue = 16'384;
 
+// Gives a digest to each input that is to be named by one. It takes time, so it is best done once and early.
+void name_large_inputs(const Graph& graph, std::vector<Value>& inputs);
+
+// Whether some task has `within`.
+bool is_confined(const Graph& graph);
+
 // A part is a whole run or one of its tasks, placed on one node. Each attempt has a new id.
 struct PartId {
   Incarnation owner = 0;
@@ -76,7 +82,7 @@ struct OfferedInput {
   Layout layout;    // via digest
   ByteCount size = 0;
   // Via delivery, from the part that produces it:
-  Duration ready{};
+  Duration ready{};  // from the commit until the owner hears that it exists
   Incarnation producer = 0;
   std::optional<BytesPerSecond> producer_bandwidth;
 };
@@ -152,6 +158,8 @@ struct Done {
   std::string reason;
   std::vector<std::uint32_t> starts;  // by task: how often it was started
   ByteCount output = 0;               // of the last task
+  std::optional<Value> value;         // that output, if it is small and may leave the node
+  std::string missed;                 // of a part that ended well: which task missed a deadline of its own
 };
 
 // Asks for a part's output to be sent, as soon as it exists, to an input of another part.

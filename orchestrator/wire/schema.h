@@ -72,7 +72,7 @@ TABLE(Commit, F(part), F(output_leaves_node));
 TABLE(Release, F(part));
 TABLE(Probe, F(part));
 TABLE(Gone, F(part));
-TABLE(Done, F(part), F(outcome), F(reason), F(starts), F(output));
+TABLE(Done, F(part), F(outcome), F(reason), F(starts), F(output), F(value), F(missed));
 TABLE(Deliver, F(part), F(consumer), F(slot), F(route));
 TABLE(Want, F(digest), F(urgent));
 TABLE(Chunk, F(transfer), F(purpose), F(digest), F(part), F(slot), F(layout), F(size), F(offset), F(piece));

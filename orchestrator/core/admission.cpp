@@ -1,0 +1,233 @@
+#include "orchestrator/core/admission.h"
+
+#include <algorithm>
+
+namespace canopy {
+namespace {
+
+// A job whose time is uncertain is taken to use most of the time that its run can spare. So it is admitted
+// only where that endangers nothing, and nothing urgent is admitted behind it.
+constexpr double kSlackForUncertainJobs = 0.8;
+constexpr Duration kLongestAllowance = 2s;
+// Ranks a PU that must first load something against one that has a queue.
+constexpr Duration kUsualLoadTime = 50ms;
+// Activities that one admission may put before the Traverser while it looks for a better mapping.
+constexpr std::uint64_t kEffortLimit = 50'000;
+
+}  // namespace
+
+std::optional<Placement> Admission::admit(Part& part, std::vector<Candidate>& candidates) {
+  bound_to_.clear();
+  for (const Job& job : part.jobs)
+    bound_to_.push_back(job.pus.empty() ? std::nullopt : std::optional(job.pus[0]));
+  late_already_ = {};
+  too_late_on_idle_pu_ = false;
+
+  bool admitted = plan(part, false);
+  if (!admitted && too_late_on_idle_pu_ && estimator_.time_to_doubt(part)) {
+    std::vector<Candidate> first_verdicts = std::move(candidates_);
+    admitted = plan(part, true);
+    if (!admitted) candidates_ = std::move(first_verdicts);
+  }
+  for (Candidate& candidate : candidates_) {
+    if (admitted || (candidate.verdict != Verdict::chosen && candidate.verdict != Verdict::slower)) {
+      note(candidates, std::move(candidate));
+    }
+  }
+  if (!admitted) return std::nullopt;
+  estimator_.admitted(part, doubting_);
+  return placement(part);
+}
+
+bool Admission::plan(Part& part, bool doubting) {
+  doubting_ = doubting;
+  set_priorities(part, doubting);
+  // The quick mapping is nearly always right. It is blind to shared resources and to blocking, so if the
+  // Traverser turns it down, each job is tried on each PU.
+  return (jobs_.size() > 1 && map_jobs(false)) || map_jobs(true);
+}
+
+void Admission::set_priorities(Part& part, bool doubting) {
+  const Instant deadline = part.offer.release + *part.graph().deadline;
+  std::size_t uncertain_jobs = 0;
+  std::size_t most_pus = 1;
+  Duration total_work{};
+  finish_.assign(part.jobs.size(), {});
+  bound_end_.resize(part.jobs.size());
+  jobs_.clear();
+  for (const std::uint32_t index : part.order) {
+    Job& job = *jobs_.emplace_back(&part.jobs[index]);
+    const auto options = estimator_.options(job, doubting);
+    job.bound = kForever;
+    for (const Option& option : options)
+      job.bound = std::min(job.bound, option.estimate.value_or(Estimate{}).bound);
+    uncertain_jobs += std::ranges::any_of(options, &Option::uncertain) ? 1 : 0;
+    most_pus = std::max(most_pus, options.size());
+    total_work = std::min(total_work + job.bound, kForever);
+    job.due = std::min(deadline, part.offer.release + job.task().deadline.value_or(kForever));
+    finish_[index] = std::max(job.release, context_.now);
+    for (const Source& source : job.task().after) {
+      if (source.is_task()) finish_[index] = std::max(finish_[index], finish_[source.index]);
+    }
+    finish_[index] = std::min(finish_[index] + job.bound, context_.now + kForever);
+  }
+
+  Duration slack = deadline - context_.now - total_work / static_cast<std::int64_t>(most_pus);
+  for (auto entry = jobs_.rbegin(); entry != jobs_.rend(); ++entry) {
+    Job& job = **entry;
+    job.priority = job.due;
+    slack = std::min(slack, job.due - job.return_time - finish_[job.index]);
+    for (const std::uint32_t consumer : part.consumers.of_task(job.index)) {
+      const Job& child = part.jobs[consumer];
+      job.priority = std::min(job.priority, std::max(child.priority - child.bound, context_.now - kForever));
+    }
+  }
+  const double share = kSlackForUncertainJobs * std::max(part.offer.slack_share, 0.25) /
+                       static_cast<double>(std::max<std::size_t>(uncertain_jobs, 1));
+  allowance_ = std::clamp(scaled(slack, share), Duration::zero(), kLongestAllowance);
+  if (jobs_.size() > 1)
+    std::ranges::stable_sort(jobs_, {}, [](const Job* job) { return job->priority - job->bound; });
+}
+
+bool Admission::map_jobs(bool checking_each) {
+  candidates_.clear();
+  free_at_.clear();
+  for (const PuQueue& pu : schedule_.pus()) {
+    Duration work = pu.queued_typical;
+    for (const Job* job : pu.running) {
+      if (job != nullptr) work += remaining(*job, job->typical.value_or(job->bound), context_.now);
+    }
+    free_at_.push_back(context_.now + work);
+  }
+
+  const std::uint64_t effort_at_start = timeline_.effort();
+  for (std::size_t placed = 1; placed <= jobs_.size(); ++placed) {
+    Job& job = *jobs_[placed - 1];
+    rank(job);
+    // Once the effort is spent, the remaining jobs go by rank and are checked together.
+    const bool checking = checking_each && timeline_.effort() - effort_at_start < kEffortLimit;
+    const bool last = placed == jobs_.size();
+    std::size_t choice = 0;
+    for (; choice < choices_.size(); ++choice) {
+      assign(job, choice);
+      if (!(checking || last) || acceptable({jobs_.data(), placed})) break;
+      if (!checking) return false;
+    }
+    if (choice == choices_.size()) return false;
+    finish_[job.index] = choices_[choice].finish;
+    for (const std::uint32_t pu : job.pus) free_at_[pu] = choices_[choice].finish;
+    note_choices(job, choice);
+  }
+  return true;
+}
+
+void Admission::rank(const Job& job) {
+  Instant ready = std::max(job.release, context_.now);
+  // On a tie, the PU whose executor will be awake: that of the last parent, or the one that just finished.
+  std::uint32_t awake = schedule_.last_freed();
+  for (const Source& source : job.task().after) {
+    if (!source.is_task() || finish_[source.index] < ready) continue;
+    ready = finish_[source.index];
+    awake = job.part->jobs[source.index].pus[0];
+  }
+  choices_.clear();
+  for (const Option& option : estimator_.options(job, doubting_)) {
+    const Duration time =
+        option.estimate ? option.estimate->typical + (option.cold ? kUsualLoadTime : 0ms) : allowance_;
+    choices_.push_back(
+        {option, std::min(std::max(ready, free_at_[option.pu]) + time, context_.now + kForever)});
+  }
+  const std::optional<std::uint32_t> bound_to = bound_to_[job.index];
+  std::ranges::sort(choices_, {}, [&](const Choice& choice) {
+    const std::uint32_t pu = choice.option.pu;
+    const bool displaces = schedule_.pus()[pu].background_running != nullptr;
+    return std::tuple(bound_to && pu != bound_to, choice.finish, displaces, pu != awake, pu);
+  });
+  if (bound_to) choices_.resize(std::min<std::size_t>(choices_.size(), job.task().needs.cores));
+}
+
+void Admission::assign(Job& job, std::size_t choice) {
+  const Option& option = choices_[choice].option;
+  job.pus.assign(1, option.pu);
+  for (std::size_t next = 1; job.pus.size() < job.task().needs.cores; ++next) {
+    job.pus.push_back(choices_[(choice + next) % choices_.size()].option.pu);
+  }
+  job.shape = option.shape;
+  job.typical = option.estimate ? std::optional(option.estimate->typical) : std::nullopt;
+  job.bound = option.estimate.value_or(Estimate{}).bound + (option.uncertain() ? allowance_ : 0ms);
+}
+
+Candidate Admission::candidate(const Job& job, Verdict verdict) const {
+  return {job.task().id, context_.config.name, schedule_.pus()[job.pus[0]].name, verdict};
+}
+
+void Admission::note_choices(const Job& job, std::size_t chosen) {
+  // Those before `chosen` were tried, and noted when they failed.
+  for (std::size_t i = chosen; i < choices_.size() && candidates_.size() < kMostCandidates / 2; ++i) {
+    Candidate entry = candidate(job, i == chosen ? Verdict::chosen : Verdict::slower);
+    entry.pu = schedule_.pus()[choices_[i].option.pu].name;
+    if (choices_[i].option.estimate)
+      entry.predicted = choices_[i].finish + job.return_time - job.part->offer.release;
+    candidates_.push_back(std::move(entry));
+  }
+}
+
+bool Admission::acceptable(std::span<Job* const> planned) {
+  const Instant release = planned[0]->part->offer.release;
+  const auto reject = [&](Candidate&& verdict) {
+    note(candidates_, std::move(verdict));
+    return false;
+  };
+  if (std::ranges::any_of(planned, &Job::memory) && schedule_.peak_memory(planned) > context_.config.memory) {
+    Candidate verdict = candidate(*planned.back(), Verdict::busy);
+    verdict.detail = "has too little free memory";
+    return reject(std::move(verdict));
+  }
+
+  for (const Figure figure : {Figure::bound, Figure::typical}) {
+    const std::vector<const Job*> late = timeline_.solve(figure, planned);
+    const auto own =
+        std::ranges::find_if(planned, [](const Job* job) { return job->end + job->return_time > job->due; });
+    if (own != planned.end()) {
+      const Job& job = **own;
+      Candidate verdict =
+          candidate(job, job.typical || allowance_ == 0ms ? Verdict::too_late : Verdict::calibrating);
+      verdict.predicted = job.end + job.return_time - release;
+      verdict.allowed = job.due - release;
+      if (job.release > context_.now)
+        verdict.detail = "its input is there at " + format_duration(job.release - release);
+      too_late_on_idle_pu_ = too_late_on_idle_pu_ || (schedule_.pus()[job.pus[0]].deadline_jobs == 0 &&
+                                                      job.release < job.due && job.typical);
+      return reject(std::move(verdict));
+    }
+    if (figure == Figure::bound) {
+      for (const Job* job : planned) bound_end_[job->index] = job->end;
+    }
+    if (late.empty()) continue;
+    auto& before = late_already_.at(static_cast<std::size_t>(figure));
+    if (!before) before = timeline_.solve(figure, {});
+    if (const Job* victim = newly_late(*before, late)) {
+      Candidate verdict = candidate(*planned.back(), Verdict::harms);
+      verdict.detail = victim->task().id;
+      return reject(std::move(verdict));
+    }
+  }
+  return true;
+}
+
+Placement Admission::placement(Part& part) const {
+  const Instant release = part.offer.release;
+  Placement placement;
+  Duration typical{};
+  for (Job& job : part.jobs) {
+    const Instant bound_end = bound_end_[job.index] + job.return_time;
+    job.due = bound_end + scaled(job.due - bound_end, part.offer.slack_share);
+    placement.promised = std::max(placement.promised, job.due - release);
+    typical = std::max(typical, job.end + job.return_time - release);
+  }
+  if (std::ranges::all_of(part.jobs, [](const Job& job) { return job.typical.has_value(); }))
+    placement.typical = typical;
+  return placement;
+}
+
+}  // namespace canopy

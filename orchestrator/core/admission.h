@@ -1,0 +1,57 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <vector>
+
+#include "orchestrator/core/estimator.h"
+#include "orchestrator/core/timeline.h"
+
+namespace canopy {
+
+// Maps a part with a deadline onto this node's PUs, if it will be on time and make no admitted job late.
+class Admission {
+ public:
+  Admission(Context& context, Schedule& schedule, Estimator& estimator, Timeline& timeline)
+      : context_(context), schedule_(schedule), estimator_(estimator), timeline_(timeline) {}
+
+  // Jobs come described, with `release`, `return_time` and, if they are bound to one, a PU.
+  // On success they are mapped but not yet in the schedule. Only the times of the placement are filled in.
+  std::optional<Placement> admit(Part& part, std::vector<Candidate>& candidates);
+
+ private:
+  struct Choice {
+    Option option;
+    Instant finish;  // a quick figure that only ranks
+  };
+
+  bool plan(Part& part, bool doubting);
+  void set_priorities(Part& part, bool doubting);
+  bool map_jobs(bool checking_each);
+  void rank(const Job& job);
+  void assign(Job& job, std::size_t choice);
+  void note_choices(const Job& job, std::size_t chosen);
+  bool acceptable(std::span<Job* const> planned);
+  Candidate candidate(const Job& job, Verdict verdict) const;
+  Placement placement(Part& part) const;
+
+  Context& context_;
+  Schedule& schedule_;
+  Estimator& estimator_;
+  Timeline& timeline_;
+
+  // Of the admission in progress
+  std::vector<Job*> jobs_;  // by latest start
+  std::vector<std::optional<std::uint32_t>> bound_to_;
+  std::vector<Instant> finish_;
+  std::vector<Instant> bound_end_;
+  std::vector<Instant> free_at_;
+  std::vector<Choice> choices_;
+  std::vector<Candidate> candidates_;
+  std::array<std::optional<std::vector<const Job*>>, 2> late_already_;
+  Duration allowance_{};  // for each job whose time is uncertain
+  bool doubting_ = false;
+  bool too_late_on_idle_pu_ = false;
+};
+
+}  // namespace canopy

@@ -1,0 +1,184 @@
+#include "orchestrator/core/backlog.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "orchestrator/core/history.h"
+
+namespace canopy {
+namespace {
+
+// Other owners' tasks end without a word to this node.
+constexpr Duration kSurveyPeriod = 50ms;
+// A task that a free PU here ends within so many round trips is not worth a survey.
+constexpr int kRoundTripsAlone = 4;
+constexpr int kRoundTripsInCrowd = 50;
+
+bool is_hopeless(std::span<const Candidate> candidates) {
+  return std::ranges::all_of(candidates,
+                             [](const Candidate& candidate) { return candidate.verdict == Verdict::unable; });
+}
+
+std::uint64_t sort_of(const Task& task) {
+  std::uint64_t key = combine(task.needs.cores, task.stays_with_submitter ? 1 : 0);
+  for (const std::string* text : {&task.kind, &task.node, &task.pu, &task.within, &task.needs.pu_class}) {
+    key = combine(stable_hash(*text, key), 0);
+  }
+  return key;
+}
+
+}  // namespace
+
+void Backlog::list_tasks_to_vet(Run& run) const {
+  if (run.graph->tasks.size() == 1) return;
+  std::unordered_set<std::uint64_t> seen;
+  for (std::uint32_t index = 0; index < run.graph->tasks.size(); ++index) {
+    const Task& task = run.graph->tasks[index];
+    if (run.windows[index].latest_end || intake_.could_run(task)) continue;
+    if (seen.insert(stable_hash(task.params, combine(sort_of(task), task.needs.memory))).second)
+      run.to_vet.push_back(index);
+  }
+}
+
+bool Backlog::vet_next(Run& run) {
+  if (run.to_vet.empty()) return false;
+  run.phase = Run::Phase::vetting;
+  Offer offer = ledger_.offer_task(run, run.to_vet.back());
+  offer.mode = Offer::Mode::bid;
+  ledger_.open(run, run.to_vet.back(), offer);
+  run.to_vet.pop_back();
+  context_.loopback.emplace_back(std::move(offer));
+  return true;
+}
+
+std::optional<Refusal> Backlog::on_vetted(OwnedPart& part, Answer&& answer) {
+  const std::optional<std::uint32_t> task = part.task;
+  ledger_.close(part);
+  if (answer.placement || !is_hopeless(answer.candidates)) return std::nullopt;
+  return Refusal{task, std::move(answer.candidates)};
+}
+
+std::uint64_t Backlog::lane_key(const Task& task) const {
+  // Whether a command is allowed depends on its params.
+  return combine(sort_of(task), task.params.empty() || intake_.could_run(task) ? 1 : 0);
+}
+
+void Backlog::add(Run& run, std::uint32_t task) {
+  lanes_[lane_key(run.graph->tasks[task])].entries.insert({run.id, -run.windows[task].path_work, task, &run});
+  awake_ = true;
+}
+
+void Backlog::remove(const Run& run) {
+  for (auto& [key, lane] : lanes_) {
+    lane.entries.erase(lane.entries.lower_bound({run.id, Duration::min(), 0}),
+                       lane.entries.lower_bound({run.id + 1, Duration::min(), 0}));
+  }
+}
+
+void Backlog::wake(bool anywhere) {
+  awake_ = awake_ || !lanes_.empty();
+  if (!anywhere) return;
+  for (auto& [key, lane] : lanes_) lane.next_survey = context_.now;
+}
+
+std::optional<std::pair<Run*, Refusal>> Backlog::place_ready() {
+  if (!awake_) return std::nullopt;
+  for (auto& [key, lane] : lanes_) {
+    if (auto refused = place_from(lane)) return refused;
+  }
+  awake_ = false;
+  std::erase_if(lanes_, [](const auto& entry) { return entry.second.entries.empty() && !entry.second.away; });
+  if (!lanes_.empty() && !next_survey_.pending()) {
+    next_survey_.set(context_.timers, context_.now + kSurveyPeriod, [this] { wake(true); });
+  }
+  return std::nullopt;
+}
+
+std::optional<std::pair<Run*, Refusal>> Backlog::place_from(Lane& lane) {
+  while (!lane.entries.empty()) {
+    const std::uint32_t task = lane.entries.begin()->task;
+    Run& run = *lane.entries.begin()->run;
+    Offer offer = ledger_.offer_task(run, task);
+    offer.queued_behind = static_cast<std::uint32_t>(lane.entries.size() - 1);
+    const std::optional<Duration> round_trip = search_.nearest_peer(*offer.graph);
+
+    if (round_trip && !stays_here(lane, offer, *round_trip)) {
+      if (lane.away || context_.now < lane.next_survey) break;
+      lane.entries.erase(lane.entries.begin());
+      offer.mode = Offer::Mode::bid;
+      send_away(lane, run, task, std::move(offer));
+      continue;
+    }
+    offer.mode = Offer::Mode::run;
+    candidates_.clear();
+    std::optional<Placement> placement = intake_.consider(offer, candidates_);
+    if (!placement && is_hopeless(candidates_)) return std::pair(&run, Refusal{task, candidates_});
+    if (!placement) break;
+    lane.entries.erase(lane.entries.begin());
+    record(run, candidates_);
+    start(ledger_.open(run, task, offer), *std::move(placement));
+  }
+  return std::nullopt;
+}
+
+bool Backlog::stays_here(const Lane& lane, Offer& offer, Duration round_trip) {
+  offer.mode = Offer::Mode::bid;
+  candidates_.clear();
+  const std::optional<Placement> bid = intake_.consider(offer, candidates_);
+  const int round_trips = lane.away || offer.queued_behind > 0 ? kRoundTripsInCrowd : kRoundTripsAlone;
+  return bid && bid->can_start && offer.release + bid->promised - context_.now <= round_trips * round_trip;
+}
+
+void Backlog::send_away(Lane& lane, Run& run, std::uint32_t task, Offer&& offer) {
+  lane.away = ledger_.open(run, task, offer).serial;
+  context_.loopback.emplace_back(std::move(offer));
+}
+
+void Backlog::start(OwnedPart& part, Placement&& placement) {
+  Run& run = *part.run;
+  if (run.graph->tasks.size() == 1) run.report.predicted = placement.typical;
+  ledger_.place(part, std::move(placement));
+  ledger_.start(part, part.is_remote());
+}
+
+void Backlog::note_answered(const PartId& id) {
+  for (auto& [key, lane] : lanes_) {
+    if (lane.away != id.serial) continue;
+    lane.away.reset();
+    awake_ = true;
+  }
+}
+
+std::optional<Refusal> Backlog::on_answer(OwnedPart& part, Answer&& answer) {
+  Run& run = *part.run;
+  const std::uint32_t task = *part.task;
+  const bool was_survey = part.mode == Offer::Mode::bid;
+  if (answer.placement && !was_survey) {
+    record(run, answer.candidates);
+    start(part, *std::move(answer.placement));
+    return std::nullopt;
+  }
+
+  ledger_.close(part);
+  if (was_survey && !answer.placement && is_hopeless(answer.candidates))
+    return Refusal{task, std::move(answer.candidates)};
+  run.may_have_run = run.may_have_run || answer.uncertain;
+  const Task& spec = run.graph->tasks[task];
+  Lane& lane = lanes_[lane_key(spec)];
+  if (!answer.placement || !answer.placement->can_start) {
+    lane.next_survey = context_.now + kSurveyPeriod;
+    add(run, task);
+    return std::nullopt;
+  }
+
+  std::erase_if(answer.candidates,
+                [&](const Candidate& candidate) { return candidate.node == answer.placement->node; });
+  record(run, answer.candidates);
+  Offer offer = ledger_.offer_task(run, task);
+  offer.directed = std::move(answer.placement->route);
+  if (!ledger_.may_repeat(spec)) offer.mode = Offer::Mode::hold;
+  send_away(lane, run, task, std::move(offer));
+  return std::nullopt;
+}
+
+}  // namespace canopy

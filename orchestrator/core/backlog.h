@@ -1,0 +1,73 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "orchestrator/core/intake.h"
+#include "orchestrator/core/ledger.h"
+#include "orchestrator/core/search.h"
+
+namespace canopy {
+
+// Background tasks that are ready. Each waits here until the PU that would finish it first is nearly free.
+class Backlog {
+ public:
+  Backlog(Context& context, Ledger& ledger, Intake& intake, const Search& search)
+      : context_(context), ledger_(ledger), intake_(intake), search_(search) {}
+
+  // Lists the run's background tasks that this node could not run itself, one of each sort.
+  void list_tasks_to_vet(Run& run) const;
+  // Asks the tree about the next of them. False when none is left.
+  bool vet_next(Run& run);
+  std::optional<Refusal> on_vetted(OwnedPart& part, Answer&& answer);
+
+  void add(Run& run, std::uint32_t task);
+  void remove(const Run& run);
+
+  // Every answer must pass through here, wanted or not.
+  void note_answered(const PartId& id);
+  std::optional<Refusal> on_answer(OwnedPart& part, Answer&& answer);
+
+  // A PU may have become free: here, or with `anywhere` in the tree.
+  void wake(bool anywhere);
+  // Places what can be placed. Stops at the first task that nothing could ever run.
+  std::optional<std::pair<Run*, Refusal>> place_ready();
+
+ private:
+  struct Entry {
+    RunId run_id;
+    Duration minus_path_work;
+    std::uint32_t task;
+    Run* run;
+    bool operator<(const Entry& other) const {
+      return std::tie(run_id, minus_path_work, task) <
+             std::tie(other.run_id, other.minus_path_work, other.task);
+    }
+  };
+  // Tasks that can run in the same places, so that one which must wait holds up no task of another sort.
+  struct Lane {
+    std::set<Entry> entries;
+    std::optional<std::uint64_t> away;  // the part that is with other nodes; one at a time keeps bids true
+    Instant next_survey;
+  };
+
+  std::uint64_t lane_key(const Task& task) const;
+  std::optional<std::pair<Run*, Refusal>> place_from(Lane& lane);
+  bool stays_here(const Lane& lane, Offer& offer, Duration round_trip);
+  void send_away(Lane& lane, Run& run, std::uint32_t task, Offer&& offer);
+  void start(OwnedPart& part, Placement&& placement);
+
+  Context& context_;
+  Ledger& ledger_;
+  Intake& intake_;
+  const Search& search_;
+  std::map<std::uint64_t, Lane> lanes_;
+  std::vector<Candidate> candidates_;
+  Timer next_survey_;
+  bool awake_ = false;
+};
+
+}  // namespace canopy

@@ -1,0 +1,253 @@
+#include "orchestrator/core/core.h"
+
+#include <algorithm>
+
+#include "orchestrator/core/clients.h"
+#include "orchestrator/core/host.h"
+#include "orchestrator/core/search.h"
+
+namespace canopy {
+namespace {
+
+constexpr std::uint64_t kBeatsASecond = 1s / kHeartbeatPeriod;
+
+template <class... Handlers>
+struct Overloaded : Handlers... {
+  using Handlers::operator()...;
+};
+template <class... Handlers>
+Overloaded(Handlers...) -> Overloaded<Handlers...>;
+
+// Leaves out the kinds that no PU with an executor is fit for.
+CoreConfig with_usable_kinds(CoreConfig config) {
+  const std::vector<ComponentId> pus = config.hardware.pus();
+  std::erase_if(config.kinds, [&](const KindDescriptor& kind) {
+    return std::ranges::none_of(pus, [&](ComponentId id) {
+      const Component& pu = config.hardware.component(id);
+      return pu.os_cpu && std::ranges::find(kind.pu_classes, pu.kind) != kind.pu_classes.end();
+    });
+  });
+  return config;
+}
+
+template <class... Types>
+bool holds_any(const Message& message) {
+  return (std::holds_alternative<Types>(message) || ...);
+}
+
+bool is_routed(const Message& message) {
+  return holds_any<Commit, Release, Probe, Gone, Done, Deliver, Want, Chunk, Credit>(message);
+}
+
+}  // namespace
+
+struct Core::State {
+  State(CoreConfig config, Predictor& predictor, Instant now)
+      : context{with_usable_kinds(std::move(config)), now},
+        peers(context, {context.config.kinds.begin(), context.config.kinds.end()}),
+        estimator(context, peers, schedule, predictor) {
+    heartbeat.set(context.timers, now, [this] { beat(); });
+  }
+
+  Context context;
+  Peers peers;
+  Store store{context.config.limits.cache_bytes};
+  Inbound inbound{context, peers};
+  Outbound outbound{context, peers};
+
+  // As a host
+  Schedule schedule{context};
+  Estimator estimator;
+  Timeline timeline{context, schedule};
+  Instances instances{context};
+  Host host{context, peers, schedule, estimator, timeline, instances, inbound, outbound};
+  Intake intake{context, schedule, estimator, timeline, instances, store, inbound, host};
+  Search search{context, peers, intake, outbound};
+
+  // As an owner
+  Runs runs{context, peers, store, intake, search};
+  Streams streams{context, runs, [this](FrameReport&& frame, bool confined) {
+                    clients.publish(std::move(frame), confined);
+                  }};
+  Census census{context, peers, schedule};
+  Clients clients{context, peers, runs, streams, census};
+
+  Timer heartbeat;
+  std::uint64_t beats = 0;
+  std::vector<Message> draining;
+  bool shut_down = false;
+
+  void beat() {
+    heartbeat.set(context.timers, context.now + kHeartbeatPeriod, [this] { beat(); });
+    peers.beat();
+    search.skip_silent_peers();
+    schedule.beat();
+    census.beat();
+    outbound.beat();
+    if (++beats % kBeatsASecond != 0) return;
+    inbound.beat();
+    host.beat();
+    runs.probe();
+    clients.send_signs_of_life();
+  }
+
+  void on(Tick) {}
+
+  void on(Finished&& finished) {
+    host.on_finished(std::move(finished));
+    runs.on_pu_freed();
+  }
+
+  void on(Closed closed) {
+    peers.lose(closed.peer, "its connection closed");
+    clients.on_closed(closed.peer);
+  }
+
+  void on(Shutdown) {
+    streams.stop();
+    runs.cancel_all(context.config.name + " is shutting down");
+    host.release_all();
+    settle();
+    peers.leave();
+    heartbeat.cancel();
+    shut_down = true;
+  }
+
+  void on(Received&& received) {
+    Envelope& envelope = received.envelope;
+    if (received.role == PeerRole::client) {
+      clients.on_request(received.peer, std::move(envelope.message));
+    } else if (auto* beat = std::get_if<Heartbeat>(&envelope.message)) {
+      peers.on_heartbeat(received.peer, envelope.sender, std::move(*beat));
+    } else if (const auto* refusal = std::get_if<JoinRefused>(&envelope.message)) {
+      if (received.peer == kParent) peers.on_join_refused(*refusal);
+    } else if (const Peer* sender = peers.hear(received.peer, envelope.sender)) {
+      if (is_routed(envelope.message)) {
+        on_routed(*sender, std::move(envelope));
+      } else {
+        on_neighbour(*sender, std::move(envelope.message));
+      }
+    }
+  }
+
+  void on_neighbour(const Peer& sender, Message&& message) {
+    const bool from_parent = sender.id == kParent;
+    std::visit(Overloaded{
+                   [&](Offer& offer) { search.on_offer(sender, std::move(offer)); },
+                   [&](Answer& answer) { search.on_answer(sender, std::move(answer)); },
+                   [&](Leaving&) { peers.lose(sender.id, "it shut down"); },
+                   [&](StatusReply& reply) { census.on_reply(sender.id, std::move(reply)); },
+                   [&](StatusRequest& request) {
+                     if (from_parent) census.on_request(kParent, request);
+                   },
+                   [&](FrameReport& frame) {
+                     if (!from_parent) clients.publish(std::move(frame), false);
+                   },
+                   [](auto&) {},
+               },
+               message);
+  }
+
+  void on_routed(const Peer& sender, Envelope&& envelope) {
+    Route& way_back = envelope.trace;
+    way_back.push_back(peers.token(sender.id));
+    if (!envelope.route.empty()) {
+      const auto* probe = std::get_if<Probe>(&envelope.message);
+      if (probe != nullptr && peers.first_hop(envelope.route) == nullptr) {
+        peers.send_along(way_back, Gone{probe->part});
+      } else {
+        peers.send_along(envelope.route, std::move(envelope.message), std::move(way_back));
+      }
+    } else if (auto* chunk = std::get_if<Chunk>(&envelope.message)) {
+      const bool wanted = is_wanted(*chunk);
+      inbound.on_chunk(way_back, std::move(*chunk), wanted);
+    } else {
+      deliver(way_back, std::move(envelope.message));
+    }
+  }
+
+  bool is_wanted(const Chunk& chunk) {
+    if (chunk.purpose == Chunk::For::cache) return inbound.is_fetching(chunk.digest);
+    if (chunk.purpose == Chunk::For::input) return host.awaits_input(chunk.part, chunk.slot);
+    return runs.awaits_output(chunk.part, chunk.slot);
+  }
+
+  // A routed message that has arrived, or one from the loopback. Only the second can be an offer, an answer
+  // or a chunk, and then the chunk is whole.
+  void deliver(const Route& way_back, Message&& message) {
+    std::visit(Overloaded{
+                   [&](Offer& offer) { search.begin(std::move(offer)); },
+                   [&](Answer& answer) { runs.on_answer(std::move(answer)); },
+                   [&](Commit& commit) { host.on_commit(way_back, commit); },
+                   [&](Release& release) { host.release(release.part); },
+                   [&](Probe& probe) { host.on_probe(way_back, probe); },
+                   [&](Gone& gone) { runs.on_gone(gone.part); },
+                   [&](Done& done) { runs.on_done(std::move(done)); },
+                   [&](Deliver& request) { host.on_deliver(way_back, std::move(request)); },
+                   [&](Credit& credit) { outbound.on_credit(way_back, credit); },
+                   [&](Chunk& whole) { on_whole_value(whole); },
+                   [&](Want& want) {
+                     if (const auto value = store.find_pinned(want.digest)) {
+                       outbound.send(way_back, {.purpose = Chunk::For::cache, .digest = want.digest}, *value,
+                                     want.urgent);
+                     }
+                   },
+                   [](auto&) {},
+               },
+               message);
+  }
+
+  void on_whole_value(const Chunk& whole) {
+    if (whole.purpose == Chunk::For::input) {
+      host.on_input(whole);
+    } else if (whole.purpose == Chunk::For::output) {
+      runs.on_output(whole);
+    } else {
+      store.cache(whole.piece);
+      host.on_cached(whole.piece);
+    }
+  }
+
+  // Follows an event's consequences until none is left.
+  void settle() {
+    for (const Peer& lost : peers.take_lost()) {
+      search.skip_silent_peers();
+      host.on_peer_lost(lost.id);
+      runs.on_peer_lost(lost.id);
+    }
+    while (true) {
+      if (context.loopback.empty()) runs.place_background_tasks();
+      if (context.loopback.empty()) return;
+      draining.swap(context.loopback);
+      for (Message& message : draining) deliver({}, std::move(message));
+      draining.clear();
+    }
+  }
+};
+
+Core::Core(CoreConfig config, Predictor& predictor, Instant now)
+    : state_(std::make_unique<State>(std::move(config), predictor, now)) {}
+
+Core::~Core() = default;
+
+void Core::step(Instant now, Event&& event, std::vector<Effect>& effects) {
+  State& state = *state_;
+  if (state.shut_down) return;
+  state.context.now = now;
+  state.context.effects = &effects;
+  while (state.context.timers.fire_one(now)) state.settle();
+  std::visit([&](auto& happening) { state.on(std::move(happening)); }, event);
+  if (state.shut_down) return;
+  state.settle();
+  state.host.dispatch();
+  state.peers.flush();
+}
+
+Instant Core::next_timer() const { return state_->shut_down ? kNever : state_->context.timers.next(); }
+
+bool Core::idle() const {
+  const State& state = *state_;
+  return state.runs.idle() && state.host.idle() && state.search.idle() && state.outbound.idle();
+}
+
+}  // namespace canopy

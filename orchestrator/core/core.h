@@ -1,0 +1,91 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "hwgraph/hwgraph.h"
+#include "orchestrator/core/execution.h"
+#include "orchestrator/core/messages.h"
+#include "predictors/predictor.h"
+#include "tasks/stream.h"
+
+namespace canopy {
+
+struct Limits {
+  std::size_t runs = 200'000;            // that a node owns at once
+  std::size_t tasks = 2 * kMostTasks;    // in those runs, and admitted to its PUs
+  ByteCount input_bytes = 4ULL << 30;    // held for those runs
+  ByteCount cache_bytes = 512ULL << 20;  // of inputs and models that came from other nodes
+  std::size_t children = 4096;
+};
+
+struct CoreConfig {
+  std::string name;
+  Incarnation incarnation = 0;
+  std::int32_t pid = 0;
+  std::string parent;  // empty at a root
+  LinkSpec link;
+  HwGraph hardware;                   // only its PUs that have an os_cpu take work
+  ByteCount memory = 0;               // for tasks
+  std::vector<KindDescriptor> kinds;  // those that can run here
+  std::vector<Stream> streams;
+  Limits limits;
+};
+
+struct Received {
+  PeerId peer;
+  PeerRole role;
+  Envelope envelope;
+};
+struct Closed {
+  PeerId peer;
+};
+struct Tick {};
+// Ends every run as cancelled, and tells the neighbours.
+struct Shutdown {};
+using Event = std::variant<Received, Closed, Finished, Tick, Shutdown>;
+
+struct Send {
+  PeerId peer;
+  Envelope envelope;
+};
+struct Drop {
+  PeerId peer;
+};
+struct CancelJob {
+  ExecutorId executor;
+  JobId job;
+};
+struct ForgetInstance {
+  ExecutorId executor;
+  std::uint64_t instance;
+};
+struct Log {
+  bool is_warning;
+  std::string text;
+};
+using Effect = std::variant<Send, Drop, Launch, CancelJob, ForgetInstance, Log>;
+
+// One node's orchestrator, as a state machine with no socket, clock, thread or randomness: equal events at
+// equal times give equal effects. Callers serialise access, and `now` never goes back.
+class Core {
+ public:
+  // `predictor` must outlive the core.
+  Core(CoreConfig config, Predictor& predictor, Instant now);
+  ~Core();
+
+  // Appends to `effects`.
+  void step(Instant now, Event&& event, std::vector<Effect>& effects);
+  // When a Tick is due, if no other event comes first.
+  Instant next_timer() const;
+  // Whether no run, part, search or transfer is left.
+  bool idle() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace canopy

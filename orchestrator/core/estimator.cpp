@@ -1,0 +1,184 @@
+#include "orchestrator/core/estimator.h"
+
+#include <algorithm>
+
+namespace canopy {
+namespace {
+
+// These tables hold only what can be learned again, so a full one starts afresh.
+constexpr std::size_t kMostRemembered = 4096;
+constexpr std::uint32_t kRefusalsBeforeDoubt = 8;
+constexpr Duration kFirstPatience = 1s;
+constexpr Duration kLongestPatience = 10min;
+
+bool suits(const PuQueue& pu, const Task& task, const KindDescriptor& kind) {
+  return pu.has_executor && (task.pu.empty() || task.pu == pu.name) &&
+         (task.needs.pu_class.empty() || task.needs.pu_class == pu.pu_class) &&
+         std::ranges::find(kind.pu_classes, pu.pu_class) != kind.pu_classes.end();
+}
+
+bool loads_something(const Job& job) {
+  return job.kind->isolated || std::ranges::any_of(job.task().after, [&](const Source& source) {
+           return !source.is_task() && job.part->graph().inputs[source.index].resident;
+         });
+}
+
+// The deadline and background lanes have separate workers, and only the second can be starved.
+std::uint64_t lane_key(const Job& job) { return combine(job.key, job.part->is_background() ? 1 : 0); }
+
+std::uint64_t part_key(const Part& part) {
+  std::uint64_t key = 0;
+  for (const Job& job : part.jobs) key = combine(key, job.key);
+  return key;
+}
+
+}  // namespace
+
+const KindDescriptor* Estimator::find_kind(std::string_view name) const {
+  const auto& kinds = context_.config.kinds;
+  const auto found =
+      std::ranges::find_if(kinds, [&](const KindDescriptor& kind) { return kind.name == name; });
+  return found == kinds.end() ? nullptr : &*found;
+}
+
+bool Estimator::may_run_here(const Task& task, bool from_peer) const {
+  return (task.node.empty() || task.node == context_.config.name) &&
+         (task.within.empty() || peers_.is_within(task.within)) && !(task.stays_with_submitter && from_peer);
+}
+
+std::optional<std::string> Estimator::obstacle(const Task& task, bool from_peer) const {
+  const std::vector<PuQueue>& pus = schedule_.pus();
+  const auto lacks = [&](auto&& matches, std::string_view what) -> std::optional<std::string> {
+    if (std::ranges::any_of(pus, [&](const PuQueue& pu) { return pu.has_executor && matches(pu); }))
+      return std::nullopt;
+    return fmt::format("has no {}{}", std::ranges::any_of(pus, matches) ? "executor for its " : "", what);
+  };
+  const KindDescriptor* kind = find_kind(task.kind);
+  const auto suitable =
+      kind == nullptr ? 0
+                      : std::ranges::count_if(pus, [&](const PuQueue& pu) { return suits(pu, task, *kind); });
+  if (suitable == 0) {
+    if (!task.needs.pu_class.empty()) {
+      const auto of_class = [&](const PuQueue& pu) { return pu.pu_class == task.needs.pu_class; };
+      if (auto reason = lacks(of_class, task.needs.pu_class)) return reason;
+    }
+    if (!task.pu.empty()) {
+      const auto named = [&](const PuQueue& pu) { return pu.name == task.pu; };
+      if (auto reason = lacks(named, fmt::format("PU '{}'", task.pu))) return reason;
+    }
+    if (auto reason = lacks([](const PuQueue&) { return true; }, "PUs")) return reason;
+    return fmt::format("cannot run kind '{}'{}", task.kind, kind == nullptr ? "" : " on such a PU");
+  }
+  if (task.needs.cores > suitable)
+    return fmt::format("has {} of the {} cores needed", suitable, task.needs.cores);
+  if (const ByteCount memory = task.needs.memory + kind->memory; memory > context_.config.memory) {
+    return fmt::format("has {} of the {} of memory needed", format_size(context_.config.memory),
+                       format_size(memory));
+  }
+  return kind->objection ? kind->objection(task, from_peer) : std::nullopt;
+}
+
+void Estimator::describe(Part& part) const {
+  for (const std::uint32_t index : part.order) {
+    Job& job = part.jobs[index];
+    const Task& task = job.task();
+    const KindDescriptor& kind = *(job.kind = find_kind(task.kind));
+    job.key = stable_hash(kind.profile_key ? kind.profile_key(task) : task.params, stable_hash(kind.name));
+    job.key = combine(job.key, combine(kind.version, task.needs.cores));
+    for (const Source& source : task.after) {
+      if (source.is_task()) {
+        job.input_size += part.jobs[source.index].output_size;
+      } else if (const OfferedInput& input = part.offer.inputs[source.index];
+                 part.graph().inputs[source.index].resident) {
+        job.key =
+            stable_hash({reinterpret_cast<const char*>(input.digest.data()), input.digest.size()}, job.key);
+      } else {
+        job.input_size += input.size;
+      }
+    }
+    job.memory = task.needs.memory + kind.memory;
+    job.output_size = task.output > 0 ? task.output : kind.output.value_or(0);
+    if (job.output_size == 0 && !kind.time_is_exact) {
+      if (const auto learned = output_sizes_.find(job.key); learned != output_sizes_.end())
+        job.output_size = learned->second;
+    }
+    if (kind.stateful && part.offer.stream != 0) job.instance = stable_hash(task.id, part.offer.stream) | 1;
+  }
+}
+
+std::span<const Option> Estimator::options(const Job& job, bool doubting) {
+  const Task& task = job.task();
+  const bool exact = job.kind->time_is_exact;
+  const bool can_be_cold = loads_something(job);
+  const std::uint64_t key = lane_key(job);
+  options_.clear();
+  for (std::uint32_t index = 0; index < schedule_.pus().size(); ++index) {
+    const PuQueue& pu = schedule_.pus()[index];
+    if (!suits(pu, task, *job.kind)) continue;
+    Option option{index,
+                  {combine(key, pu.model), exact ? 0 : job.input_size, task.time_on(pu.pu_class), exact}};
+    if (exact && !option.shape.declared) option.shape.declared = Duration::zero();
+    if (doubting) {
+      if (exact) option.estimate = Estimate{*option.shape.declared, *option.shape.declared};
+    } else if (!options_.empty() && options_.back().shape.key == option.shape.key) {
+      option.estimate = options_.back().estimate;
+    } else {
+      option.estimate = predictor_.predict(option.shape);
+    }
+    option.cold = can_be_cold && !pu.warm.contains(key);
+    options_.push_back(option);
+  }
+  return options_;
+}
+
+void Estimator::learn(const Job& job, const Finished& finished) {
+  using Status = Finished::Status;
+  PuQueue& pu = schedule_.pus()[job.pus[0]];
+  if (finished.status == Status::crashed || finished.status == Status::killed ||
+      pu.warm.size() > kMostRemembered) {
+    pu.warm.clear();
+  } else if (finished.status != Status::failed && loads_something(job)) {
+    pu.warm.insert(lane_key(job));
+  }
+
+  Duration alone = finished.elapsed;
+  if (job.lane == Job::Lane::background) {
+    alone = std::max(alone - (pu.busy_until(context_.now) - job.pu_busy_at_start), alone / 100);
+  }
+  if (const Duration wall = context_.now - job.started; schedule_.contends(job) && wall > Duration::zero()) {
+    // An exact kind burns its time however loaded the memory is said to be.
+    if (job.kind->time_is_exact) return;
+    alone = scaled(alone, to_seconds(job.progress(context_.now)) / to_seconds(wall));
+  }
+  // A job that was given up still shows that it takes at least this long.
+  const bool overran = job.part->ended && finished.status != Status::failed &&
+                       finished.status != Status::crashed && alone > job.bound;
+  if (finished.status == Status::ok || overran) predictor_.observe(job.shape, alone);
+
+  if (finished.status == Status::ok && !job.kind->time_is_exact && !job.kind->output) {
+    if (output_sizes_.size() > kMostRemembered) output_sizes_.clear();
+    output_sizes_[job.key] = finished.output.size();
+  }
+}
+
+bool Estimator::time_to_doubt(const Part& part) {
+  if (refusals_.size() > kMostRemembered) refusals_.clear();
+  Refusals& refusals =
+      refusals_.try_emplace(part_key(part), Refusals{context_.now, kFirstPatience}).first->second;
+  return ++refusals.count >= kRefusalsBeforeDoubt && context_.now - refusals.since >= refusals.patience;
+}
+
+void Estimator::admitted(const Part& part, bool doubting) {
+  if (refusals_.empty()) return;
+  const auto entry = refusals_.find(part_key(part));
+  if (entry == refusals_.end()) return;
+  if (!doubting) {
+    refusals_.erase(entry);
+    return;
+  }
+  // Each test of an estimate that was right makes a run late, so they become rare.
+  entry->second = {context_.now, std::min(entry->second.patience * 4, kLongestPatience)};
+  for (const Job& job : part.jobs) predictor_.doubt(job.shape);
+}
+
+}  // namespace canopy

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "orchestrator/core/peers.h"
+#include "orchestrator/core/schedule.h"
+
+namespace canopy {
+
+// A PU that could run a job.
+struct Option {
+  std::uint32_t pu = 0;
+  TaskShape shape;
+  std::optional<Estimate> estimate;
+  bool cold = false;  // a worker or a model would have to be loaded first
+
+  bool uncertain() const { return cold || !estimate; }
+};
+
+// Which of this node's PUs can run a task, and what it costs there alone. Learns from every job.
+class Estimator {
+ public:
+  Estimator(Context& context, const Peers& peers, Schedule& schedule, Predictor& predictor)
+      : context_(context), peers_(peers), schedule_(schedule), predictor_(predictor) {}
+
+  const KindDescriptor* find_kind(std::string_view name) const;
+  // Whether the task's pins allow this node.
+  bool may_run_here(const Task& task, bool from_peer) const;
+  // Why this node could never run the task, worded to follow its name.
+  std::optional<std::string> obstacle(const Task& task, bool from_peer) const;
+
+  // Fills in what each job of a new part needs.
+  void describe(Part& part) const;
+  // With `doubting`, what was learned is set aside. The result is valid until the next call.
+  std::span<const Option> options(const Job& job, bool doubting);
+
+  void learn(const Job& job, const Finished& finished);
+  // Counts a refusal that the estimates alone caused, and says whether it is time to test them.
+  bool time_to_doubt(const Part& part);
+  // The part was admitted on its estimates, or in spite of them.
+  void admitted(const Part& part, bool doubting);
+
+ private:
+  struct Refusals {
+    Instant since;
+    Duration patience;
+    std::uint32_t count = 0;
+  };
+
+  Context& context_;
+  const Peers& peers_;
+  Schedule& schedule_;
+  Predictor& predictor_;
+  std::vector<Option> options_;
+  std::unordered_map<std::uint64_t, ByteCount> output_sizes_;
+  std::unordered_map<std::uint64_t, Refusals> refusals_;
+};
+
+}  // namespace canopy

@@ -1,0 +1,332 @@
+#include "orchestrator/core/host.h"
+
+#include <algorithm>
+
+#include "orchestrator/core/parts.h"
+
+namespace canopy {
+namespace {
+
+// How long a part outlives the last word from its owner.
+constexpr Duration kLease = 10s;
+constexpr Duration kLeaseOfHold = 3s;
+constexpr std::uint32_t kMostStartsFromCheckpoint = 3;
+
+}  // namespace
+
+Host::Host(Context& context, Peers& peers, Schedule& schedule, Estimator& estimator, Timeline& timeline,
+           Instances& instances, Inbound& inbound, Outbound& outbound)
+    : context_(context),
+      peers_(peers),
+      schedule_(schedule),
+      estimator_(estimator),
+      timeline_(timeline),
+      instances_(instances),
+      inbound_(inbound),
+      outbound_(outbound) {}
+
+Part* Host::find(const PartId& id) {
+  const auto found = parts_.find(id);
+  return found == parts_.end() || found->second->released ? nullptr : found->second.get();
+}
+
+Part* Host::find_or_report_gone(const Route& way_back, const PartId& id) {
+  Part* part = find(id);
+  if (part == nullptr) {
+    peers_.send_along(way_back, Gone{id});
+  } else {
+    part->lease_renewed = context_.now;
+  }
+  return part;
+}
+
+bool Host::awaits_input(const PartId& id, std::uint32_t slot) {
+  const Part* part = find(id);
+  return part != nullptr && !part->ended && slot < part->inputs.size() && !part->inputs[slot];
+}
+
+void Host::install(std::unique_ptr<Part> admitted) {
+  const PartId id = admitted->offer.part;
+  Part& part = *(parts_[id] = std::move(admitted));
+  const Offer& offer = part.offer;
+  if (part.is_remote()) remote_parts_.insert(id);
+  part.admitted_at = part.lease_renewed = context_.now;
+  part.committed = offer.mode == Offer::Mode::run;
+  part.output_leaves_node = part.is_remote();
+  part.unfinished = static_cast<std::uint32_t>(part.jobs.size());
+  if (offer.expires < kForever) {
+    part.expiry.set(context_.timers, offer.release + offer.expires, [this, &part] { expire(part); });
+  }
+  for (std::size_t slot = 0; slot < part.inputs.size(); ++slot) {
+    if (!part.inputs[slot] && offer.inputs[slot].via == OfferedInput::Via::digest) {
+      inbound_.fetch(offer.way_back, offer.inputs[slot].digest, !part.is_background());
+    }
+  }
+
+  for (const std::uint32_t index : part.order) {
+    Job& job = part.jobs[index];
+    job.missing = 1 + (job.earlier_frame != nullptr ? 1 : 0);
+    for (const Source& source : job.task().after)
+      job.missing += source.is_task() || !part.inputs[source.index] ? 1 : 0;
+    job.unfinished_consumers = static_cast<std::uint32_t>(part.consumers.of_task(index).size());
+    schedule_.add(job);
+    if (job.instance != 0) instances_.add(job);
+  }
+  if (!part.committed) return;
+  for (const std::uint32_t index : part.order) satisfy(part.jobs[index]);
+}
+
+void Host::on_commit(const Route& way_back, const Commit& commit) {
+  Part* part = find_or_report_gone(way_back, commit.part);
+  if (part == nullptr || part->ended || std::exchange(part->committed, true)) return;
+  part->output_leaves_node = commit.output_leaves_node;
+  // The hold counted on a commit at once. The owner has allowed for the search that came between.
+  const Duration delay =
+      std::max(context_.now - part->admitted_at - part->offer.path.round_trip, Duration::zero());
+  for (const std::uint32_t index : part->order) {
+    Job& job = part->jobs[index];
+    job.release += delay;
+    if (!part->is_background()) job.due = std::max(job.due, std::min(job.due + delay, job.priority));
+  }
+  for (const std::uint32_t index : part->order) satisfy(part->jobs[index]);
+}
+
+void Host::on_probe(const Route& way_back, const Probe& probe) { find_or_report_gone(way_back, probe.part); }
+
+void Host::on_deliver(const Route& way_back, Deliver&& request) {
+  Part* part = find_or_report_gone(way_back, request.part);
+  if (part == nullptr) return;
+  if (part->unfinished == 0) {
+    deliver(*part, request);
+  } else {
+    part->deliveries.push_back(std::move(request));
+  }
+}
+
+void Host::deliver(const Part& part, const Deliver& request) {
+  outbound_.send(request.route,
+                 {.purpose = Chunk::For::input, .part = request.consumer, .slot = request.slot},
+                 part.jobs.back().output, !part.is_background());
+}
+
+void Host::on_input(const Chunk& whole) {
+  if (awaits_input(whole.part, whole.slot)) supply(*find(whole.part), whole.slot, whole.piece);
+}
+
+void Host::on_cached(const Value& value) {
+  const Digest digest = value.digest();
+  for (const PartId& id : remote_parts_) {
+    Part& part = *parts_.at(id);
+    for (std::uint32_t slot = 0; slot < part.inputs.size() && !part.ended; ++slot) {
+      const OfferedInput& input = part.offer.inputs[slot];
+      if (part.inputs[slot] || input.via != OfferedInput::Via::digest || input.digest != digest) continue;
+      if (input.layout.describes(value.size())) {
+        supply(part, slot, value.with_layout(input.layout));
+      } else {
+        end(part, Outcome::failed, "an input does not fit its shape");
+      }
+    }
+  }
+}
+
+void Host::supply(Part& part, std::uint32_t slot, const Value& value) {
+  part.inputs[slot] = value;
+  for (const std::uint32_t consumer : part.consumers.of_input(slot)) satisfy(part.jobs[consumer]);
+}
+
+void Host::satisfy(Job& job) {
+  if (job.state != Job::State::waiting || --job.missing > 0) return;
+  if (job.lane == Job::Lane::deadline && job.release > context_.now && !timeline_.harmless_to_start(job)) {
+    deferred_.push_back(&job);
+    start_deferred();
+    return;
+  }
+  job.release = context_.now;
+  schedule_.make_ready(job);
+}
+
+void Host::start_deferred() {
+  Instant next = kNever;
+  std::erase_if(deferred_, [&](Job* job) {
+    if (job->release <= context_.now) {
+      schedule_.make_ready(*job);
+      return true;
+    }
+    next = std::min(next, job->release);
+    return false;
+  });
+  if (next != kNever) deferral_.set(context_.timers, next, [this] { start_deferred(); });
+}
+
+void Host::dispatch() {
+  while (Job* job = schedule_.start_next()) launch(*job);
+  if (std::exchange(running_changed_, false)) timeline_.update_speeds();
+}
+
+void Host::launch(Job& job) {
+  Part& part = *job.part;
+  ++part.running;
+  ++job.starts;
+  running_changed_ = true;
+  Launch launch{job.id, job.executor, {job.pus.begin() + 1, job.pus.end()}, part.offer.graph, job.index};
+  launch.inputs.reserve(job.task().after.size());
+  for (const Source& source : job.task().after) {
+    launch.inputs.push_back(source.is_task() ? part.jobs[source.index].output : *part.inputs[source.index]);
+  }
+  launch.instance = job.instance;
+  if (job.instance != 0) {
+    launch.frame = instances_.begin(job);
+  } else if (part.offer.stream != 0) {
+    launch.frame = FramePosition{part.offer.frame};
+  }
+  launch.output_leaves_node = part.output_leaves_node && job.unfinished_consumers == 0;
+  launch.checkpoint = job.checkpoint;
+  context_.emit(std::move(launch));
+}
+
+void Host::on_finished(Finished&& finished) {
+  Job* const stopped = schedule_.stop(finished);
+  if (stopped == nullptr) return;
+  Job& job = *stopped;
+  Part& part = *job.part;
+  --part.running;
+  running_changed_ = true;
+  estimator_.learn(job, finished);
+
+  const bool resumes = finished.status == Finished::Status::crashed && finished.checkpoint && !part.ended &&
+                       may_repeat(job.task(), job.kind) && job.starts < kMostStartsFromCheckpoint;
+  if (resumes) {
+    job.checkpoint = std::move(finished.checkpoint);
+    schedule_.make_ready(job);
+    return;
+  }
+  retire(job);
+  if (part.ended) {
+    if (part.released && part.running == 0) parts_.erase(PartId(part.offer.part));
+  } else if (finished.status != Finished::Status::ok) {
+    const char* verb = finished.status == Finished::Status::crashed ? "crashed" : "failed";
+    end(part, Outcome::failed,
+        fmt::format("task '{}' {} on {}: {}", job.task().id, verb, context_.config.name, finished.error));
+  } else if (finished.output.size() > kLargestValue) {
+    end(part, Outcome::failed,
+        fmt::format("the output of task '{}' is larger than the limit of 1GiB", job.task().id));
+  } else {
+    succeed(job, std::move(finished.output));
+  }
+}
+
+void Host::retire(Job& job) {
+  schedule_.remove(job);
+  if (job.instance == 0) return;
+  if (Job* next = instances_.remove(job)) satisfy(*next);
+}
+
+void Host::succeed(Job& job, Value&& output) {
+  Part& part = *job.part;
+  const Task& task = job.task();
+  job.output = std::move(output);
+  const Duration ended_at = context_.now - part.offer.release;
+  if (task.deadline && ended_at > *task.deadline && part.missed.empty()) {
+    part.missed = fmt::format("task '{}' ended at {}, past its deadline of {}", task.id,
+                              format_duration(ended_at), format_duration(*task.deadline));
+  }
+  const std::vector<std::uint32_t>& outputs = part.graph().outputs;
+  for (std::uint32_t slot = 0; slot < outputs.size(); ++slot) {
+    if (outputs[slot] != job.index) continue;
+    outbound_.send(part.offer.way_back,
+                   {.purpose = Chunk::For::output, .part = part.offer.part, .slot = slot}, job.output,
+                   !part.is_background());
+  }
+  for (const Source& source : task.after) {
+    if (source.is_task() && --part.jobs[source.index].unfinished_consumers == 0)
+      part.jobs[source.index].output = {};
+  }
+  for (const std::uint32_t consumer : part.consumers.of_task(job.index)) satisfy(part.jobs[consumer]);
+  if (job.unfinished_consumers == 0 && part.jobs.size() > 1) job.output = {};
+
+  if (--part.unfinished > 0) return;
+  for (const Deliver& request : std::exchange(part.deliveries, {})) deliver(part, request);
+  end(part, Outcome::ok, "");
+}
+
+void Host::expire(Part& part) {
+  // What is running may still finish, a little late; the owner decides how long to wait for it.
+  if (part.running == part.unfinished) return;
+  const auto waiting = std::ranges::find_if(part.order, [&](std::uint32_t index) {
+    return part.jobs[index].state != Job::State::over && part.jobs[index].state != Job::State::running;
+  });
+  end(part, Outcome::late,
+      fmt::format("task '{}' had not started on {} by the deadline", part.jobs[*waiting].task().id,
+                  context_.config.name));
+}
+
+void Host::end(Part& part, Outcome outcome, std::string reason) {
+  Done done{part.offer.part, outcome, std::move(reason)};
+  done.starts.reserve(part.jobs.size());
+  for (const Job& job : part.jobs) done.starts.push_back(job.starts);
+  const Job& last = part.jobs.back();
+  done.output = last.output.size();
+  // A named output has just been sent.
+  const bool worth_carrying =
+      part.is_background() && part.graph().outputs.empty() && last.task().within.empty();
+  if (done.output <= (worth_carrying ? kLargestInlineValue : 0)) done.value = last.output;
+  done.missed = std::move(part.missed);
+  peers_.send_along(part.offer.way_back, std::move(done));
+  stop_jobs(part);
+}
+
+void Host::stop_jobs(Part& part) {
+  if (std::exchange(part.ended, true)) return;
+  part.expiry.cancel();
+  part.inputs.assign(part.inputs.size(), Value());
+  if (part.unfinished == 0) return;
+  std::erase_if(deferred_, [&](const Job* job) { return job->part == &part; });
+  for (Job& job : part.jobs) {
+    if (job.state == Job::State::running) {
+      context_.emit(CancelJob{job.executor, job.id});
+    } else if (job.state != Job::State::over) {
+      retire(job);
+    }
+  }
+}
+
+void Host::release(const PartId& id) {
+  Part* part = find(id);
+  if (part == nullptr) return;
+  stop_jobs(*part);
+  part->released = true;
+  if (part->is_remote()) remote_parts_.erase(id);
+  if (part->running == 0) parts_.erase(id);
+}
+
+template <class Predicate>
+void Host::release_remote_parts_if(Predicate&& predicate) {
+  std::vector<PartId> doomed;
+  std::ranges::copy_if(remote_parts_, std::back_inserter(doomed),
+                       [&](const PartId& id) { return predicate(*parts_.at(id)); });
+  for (const PartId& id : doomed) release(id);
+}
+
+void Host::on_peer_lost(PeerId peer) {
+  release_remote_parts_if([&](const Part& part) { return part.offer.way_back.back() == peers_.token(peer); });
+}
+
+void Host::release_all() {
+  release_remote_parts_if([](const Part&) { return true; });
+}
+
+void Host::beat() {
+  release_remote_parts_if([&](const Part& part) {
+    return context_.now - part.lease_renewed > (part.committed ? kLease : kLeaseOfHold);
+  });
+  for (const PartId& id : remote_parts_) {
+    const Part& part = *parts_.at(id);
+    for (std::size_t slot = 0; slot < part.inputs.size(); ++slot) {
+      if (!part.inputs[slot] && part.offer.inputs[slot].via == OfferedInput::Via::digest) {
+        inbound_.fetch(part.offer.way_back, part.offer.inputs[slot].digest, !part.is_background());
+      }
+    }
+  }
+}
+
+}  // namespace canopy

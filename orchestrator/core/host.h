@@ -1,0 +1,74 @@
+#pragma once
+
+#include <memory>
+#include <set>
+#include <unordered_map>
+
+#include "orchestrator/core/estimator.h"
+#include "orchestrator/core/inbound.h"
+#include "orchestrator/core/instances.h"
+#include "orchestrator/core/outbound.h"
+#include "orchestrator/core/store.h"
+#include "orchestrator/core/timeline.h"
+
+namespace canopy {
+
+// Sees admitted parts through: waits for their inputs, launches their jobs, and sends on what they produce.
+class Host {
+ public:
+  Host(Context& context, Peers& peers, Schedule& schedule, Estimator& estimator, Timeline& timeline,
+       Instances& instances, Inbound& inbound, Outbound& outbound);
+
+  void install(std::unique_ptr<Part> part);
+  bool knows(const PartId& id) const { return parts_.contains(id); }
+  bool awaits_input(const PartId& id, std::uint32_t slot);
+
+  void on_commit(const Route& way_back, const Commit& commit);
+  void on_probe(const Route& way_back, const Probe& probe);
+  void on_deliver(const Route& way_back, Deliver&& deliver);
+  void on_input(const Chunk& whole);
+  void on_cached(const Value& value);
+  void on_finished(Finished&& finished);
+  void release(const PartId& id);
+  void on_peer_lost(PeerId peer);
+  void release_all();
+
+  // Launches whatever can start.
+  void dispatch();
+  void beat();
+  bool idle() const { return parts_.empty(); }
+
+ private:
+  Part* find(const PartId& id);
+  Part* find_or_report_gone(const Route& way_back, const PartId& id);
+  template <class Predicate>
+  void release_remote_parts_if(Predicate&& predicate);
+  void supply(Part& part, std::uint32_t slot, const Value& value);
+  void satisfy(Job& job);
+  void start_deferred();
+  void launch(Job& job);
+  void retire(Job& job);
+  void succeed(Job& job, Value&& output);
+  void deliver(const Part& part, const Deliver& deliver);
+  void expire(Part& part);
+  void end(Part& part, Outcome outcome, std::string reason);
+  void stop_jobs(Part& part);
+
+  Context& context_;
+  Peers& peers_;
+  Schedule& schedule_;
+  Estimator& estimator_;
+  Timeline& timeline_;
+  Instances& instances_;
+  Inbound& inbound_;
+  Outbound& outbound_;
+
+  std::unordered_map<PartId, std::unique_ptr<Part>, PartIdHash> parts_;
+  std::set<PartId> remote_parts_;
+  // Jobs whose inputs came early, and that keep to their reserved time for the sake of others.
+  std::vector<Job*> deferred_;
+  Timer deferral_;
+  bool running_changed_ = false;
+};
+
+}  // namespace canopy

@@ -1,0 +1,95 @@
+#include "orchestrator/core/inbound.h"
+
+#include <algorithm>
+
+namespace canopy {
+namespace {
+
+constexpr Duration kFetchPatience = 5s;
+// Long, because a value that is not urgent waits for all that are.
+constexpr Duration kAssemblyPatience = 10min;
+
+}  // namespace
+
+void Inbound::fetch(const Route& owner, const Digest& digest, bool urgent) {
+  const auto [entry, is_new] = fetches_.try_emplace(digest, Fetch{urgent, 0, context_.now});
+  if (!is_new && (!urgent || std::exchange(entry->second.urgent, true))) return;
+  peers_.send_along(owner, Want{digest, urgent});
+}
+
+ByteCount Inbound::received(const Digest& digest) const {
+  const auto fetch = fetches_.find(digest);
+  return fetch == fetches_.end() ? 0 : fetch->second.received;
+}
+
+void Inbound::on_chunk(const Route& way_back, Chunk&& chunk, bool wanted) {
+  const auto known = assemblies_.find(chunk.transfer);
+  const bool continues = known != assemblies_.end() && known->second.size == chunk.size;
+  const bool begins = known == assemblies_.end() && chunk.offset == 0;
+  const bool valid = chunk.size <= kLargestValue && chunk.offset <= chunk.size &&
+                     chunk.piece.size() <= chunk.size - chunk.offset && chunk.layout.describes(chunk.size);
+  if (!wanted || !valid || !(begins || continues)) {
+    assemblies_.erase(chunk.transfer);
+    peers_.send_along(way_back, Credit{chunk.transfer, 0, true});
+    return;
+  }
+
+  const bool for_cache = chunk.purpose == Chunk::For::cache;
+  if (begins && chunk.piece.size() == chunk.size) {
+    peers_.send_along(way_back, Credit{chunk.transfer, chunk.size});
+    const Value bytes = chunk.piece.slice(0, chunk.size);
+    complete(std::move(chunk), bytes, for_cache ? bytes.digest() : Digest{});
+    return;
+  }
+
+  Assembly& assembly = assemblies_[chunk.transfer];
+  if (begins) {
+    assembly.size = chunk.size;
+    assembly.bytes.reserve(chunk.size);
+  }
+  // A chunk that is sent again may be cut differently, and overlap what is here.
+  if (const ByteCount have = assembly.bytes.size();
+      chunk.offset <= have && have < chunk.offset + chunk.piece.size()) {
+    const std::string_view fresh = chunk.piece.text().substr(have - chunk.offset);
+    assembly.bytes += fresh;
+    if (for_cache) assembly.hasher.add(std::as_bytes(std::span(fresh)));
+  }
+  assembly.last_progress = context_.now;
+  if (for_cache) {
+    Fetch& fetch = fetches_[chunk.digest];
+    fetch.received = assembly.bytes.size();
+    fetch.last_progress = context_.now;
+  }
+  peers_.send_along(way_back, Credit{chunk.transfer, assembly.bytes.size()});
+  if (assembly.bytes.size() < assembly.size) return;
+
+  const Value bytes(std::move(assembly.bytes));
+  const Digest digest = assembly.hasher.finish();
+  assemblies_.erase(chunk.transfer);
+  complete(std::move(chunk), bytes, digest);
+}
+
+void Inbound::complete(Chunk&& chunk, const Value& bytes, const Digest& digest) {
+  chunk.offset = 0;
+  chunk.piece = bytes.with_layout(chunk.layout);
+  if (chunk.purpose == Chunk::For::cache) {
+    if (digest != chunk.digest) {
+      context_.emit(Log{true, "discarded a value that does not match its digest"});
+      return;
+    }
+    fetches_.erase(digest);
+    chunk.piece = chunk.piece.with_digest(digest);
+  }
+  context_.loopback.emplace_back(std::move(chunk));
+}
+
+void Inbound::beat() {
+  std::erase_if(assemblies_, [&](const auto& entry) {
+    return context_.now - entry.second.last_progress > kAssemblyPatience;
+  });
+  std::erase_if(fetches_, [&](const auto& entry) {
+    return context_.now - entry.second.last_progress > kFetchPatience;
+  });
+}
+
+}  // namespace canopy

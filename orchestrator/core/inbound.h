@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "orchestrator/core/context.h"
+#include "orchestrator/core/peers.h"
+
+namespace canopy {
+
+// Puts chunks together, and asks owners for the inputs that this node lacks.
+// A finished value goes to the loopback as one whole Chunk.
+class Inbound {
+ public:
+  Inbound(Context& context, Peers& peers) : context_(context), peers_(peers) {}
+
+  void fetch(const Route& owner, const Digest& digest, bool urgent);
+  bool is_fetching(const Digest& digest) const { return fetches_.contains(digest); }
+  // Of a value that is being fetched.
+  ByteCount received(const Digest& digest) const;
+
+  // `wanted` is whether anything here still waits for the value.
+  void on_chunk(const Route& way_back, Chunk&& chunk, bool wanted);
+  // Forgets what has stalled; a fetch that is still needed is then made again.
+  void beat();
+
+ private:
+  struct Assembly {
+    ByteCount size = 0;
+    std::string bytes;
+    Hasher hasher;
+    Instant last_progress;
+  };
+  struct Fetch {
+    bool urgent = false;
+    ByteCount received = 0;
+    Instant last_progress;
+  };
+
+  void complete(Chunk&& chunk, const Value& bytes, const Digest& digest);
+
+  Context& context_;
+  Peers& peers_;
+  std::map<PartId, Assembly> assemblies_;
+  std::map<Digest, Fetch> fetches_;
+};
+
+}  // namespace canopy

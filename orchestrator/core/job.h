@@ -1,0 +1,103 @@
+#pragma once
+
+#include <list>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "orchestrator/core/context.h"
+#include "orchestrator/core/parts.h"
+#include "predictors/predictor.h"
+
+// Work that this node has admitted, or is considering.
+namespace canopy {
+
+struct Part;
+
+// One task of a part.
+struct Job {
+  enum class State : std::uint8_t { planned, waiting, ready, running, over };
+  enum class Lane : std::uint8_t {
+    deadline,
+    brief,  // background, but over sooner than it could give up the core: it uses the deadline executor's
+            // gaps
+    background,
+  };
+
+  Part* part = nullptr;
+  std::uint32_t index = 0;
+  const KindDescriptor* kind = nullptr;
+  State state = State::planned;
+  Lane lane = Lane::deadline;
+
+  // What it needs
+  std::uint64_t key = 0;  // the kind, its params and its models
+  ByteCount input_size = 0;
+  ByteCount output_size = 0;  // expected
+  ByteCount memory = 0;
+  std::uint64_t instance = 0;
+  Job* earlier_frame = nullptr;  // of the same instance
+
+  // Where and when it is to run
+  std::vector<std::uint32_t> pus;
+  TaskShape shape;
+  std::optional<Duration> typical;
+  Duration bound{};
+  Instant release;   // when its inputs from other nodes are expected
+  Instant priority;  // its deadline, less the time that its successors need
+  Instant due;       // what admission protects; before `priority` if another node counts on that
+  Duration return_time{};
+
+  // How far it has come
+  std::uint32_t missing = 0;  // parents, inputs, the commit and the earlier frame
+  std::uint32_t unfinished_consumers = 0;
+  std::uint32_t starts = 0;
+  std::uint64_t sequence = 0;  // orders ready jobs of equal priority
+  JobId id = 0;
+  ExecutorId executor;
+  Instant started;
+  Duration pu_busy_at_start{};
+  Duration work_done{};  // at `speed_since`
+  Instant speed_since;
+  double speed = 1;
+  Value output;
+  std::optional<Value> checkpoint;
+  std::list<Job*>::iterator admitted_entry;
+
+  // The timeline's notes
+  std::uint32_t activity = 0;
+  Instant end;
+
+  const Task& task() const;
+  Duration progress(Instant now) const { return work_done + scaled(now - speed_since, speed); }
+};
+
+// A whole run, or one task of it.
+struct Part {
+  Offer offer;  // its `release` is on this node's clock
+  std::vector<std::uint32_t> order;
+  std::vector<Job> jobs;
+  std::vector<std::optional<Value>> inputs;
+  Consumers consumers;
+  std::vector<Deliver> deliveries;
+
+  Instant admitted_at;
+  Instant lease_renewed;
+  std::uint32_t unfinished = 0;
+  std::uint32_t running = 0;
+  bool committed = false;
+  bool output_leaves_node = false;
+  bool ended = false;     // the owner has been told
+  bool released = false;  // it lingers only until its running jobs stop
+  std::string missed;
+  Timer expiry;
+
+  const Graph& graph() const { return *offer.graph; }
+  bool is_remote() const { return !offer.way_back.empty(); }
+  bool is_background() const { return !graph().deadline; }
+};
+
+inline const Task& Job::task() const { return part->graph().tasks[index]; }
+
+}  // namespace canopy

@@ -1,0 +1,150 @@
+#include "orchestrator/core/ledger.h"
+
+namespace canopy {
+namespace {
+
+constexpr ByteCount kMostBytesInOffer = 4 * kLargestInlineValue;
+
+OfferedInput offer_value(const Value& value) {
+  if (const auto digest = value.known_digest()) {
+    return {
+        .via = OfferedInput::Via::digest, .digest = *digest, .layout = value.layout(), .size = value.size()};
+  }
+  return {.value = value, .size = value.size()};
+}
+
+OwnedPart*& slot_for(OwnedPart& part) {
+  Run& run = *part.run;
+  if (run.phase == Run::Phase::vetting) return run.inquiry;
+  return part.task ? run.tasks[*part.task].part : run.whole;
+}
+
+}  // namespace
+
+Offer Ledger::offer(const Run& run, std::shared_ptr<const Graph> graph) {
+  Offer offer{.part = context_.new_id(), .graph = std::move(graph), .release = run.release};
+  offer.expires = run.graph->deadline.value_or(kForever);
+  offer.stream = run.stream;
+  offer.frame = run.frame;
+  offer.inputs.reserve(offer.graph->inputs.size());
+  return offer;
+}
+
+Offer Ledger::offer_whole(const Run& run) {
+  Offer whole = offer(run, run.graph);
+  for (const Value& value : run.inputs) whole.inputs.push_back(offer_value(value));
+  return whole;
+}
+
+Offer Ledger::offer_task(const Run& run, std::uint32_t task) {
+  Offer single = offer(
+      run, isolate(*run.graph, task, run.windows[task].latest_end, run.tasks[task].output_slot.has_value()));
+  ByteCount carried = 0;
+  for (const Source& source : run.graph->tasks[task].after) {
+    const OwnedPart* parent = source.is_task() ? run.tasks[source.index].part : nullptr;
+    if (!source.is_task()) {
+      single.inputs.push_back(offer_value(run.inputs[source.index]));
+    } else if (parent == nullptr) {
+      single.inputs.emplace_back();  // it is only being vetted
+    } else if (parent->value && (parent->value->empty() || (!run.confined && carried < kMostBytesInOffer))) {
+      carried +=
+          single.inputs.emplace_back(OfferedInput{.value = *parent->value, .size = parent->value->size()})
+              .size;
+    } else {
+      const Placement& placement = parent->placement;
+      const bool held = parent->state == OwnedPart::State::held;
+      single.inputs.push_back(
+          {.via = OfferedInput::Via::delivery,
+           .size = placement.output,
+           .ready = held ? std::max(run.release + placement.promised - parent->placed_at, 0ns) : 0ns,
+           .producer = placement.host,
+           .producer_bandwidth = placement.path.bandwidth});
+    }
+  }
+  return single;
+}
+
+OwnedPart& Ledger::open(Run& run, std::optional<std::uint32_t> task, const Offer& offer) {
+  OwnedPart& part = parts_[offer.part.serial];
+  part.serial = offer.part.serial;
+  part.run = &run;
+  part.task = task;
+  part.mode = offer.mode;
+  part.outputs_missing = static_cast<std::uint32_t>(offer.graph->outputs.size());
+  for (std::uint32_t slot = 0; slot < offer.inputs.size(); ++slot) {
+    if (offer.inputs[slot].via == OfferedInput::Via::delivery) part.slots_to_deliver.push_back(slot);
+  }
+  slot_for(part) = &part;
+  return part;
+}
+
+OwnedPart* Ledger::find(const PartId& id) {
+  const auto found = parts_.find(id.serial);
+  return id.owner != context_.config.incarnation || found == parts_.end() ? nullptr : &found->second;
+}
+
+void Ledger::place(OwnedPart& part, Placement&& placement) {
+  part.placement = std::move(placement);
+  part.placed_at = context_.now;
+  part.state = OwnedPart::State::held;
+  if (part.is_remote()) remote_parts_.insert(part.serial);
+}
+
+void Ledger::start(OwnedPart& part, bool output_leaves_node) {
+  Run& run = *part.run;
+  run.may_have_run = true;
+  part.state = OwnedPart::State::started;
+  for_each_task(part, [&](std::uint32_t task, std::uint32_t position) {
+    TaskReport& report = run.report.tasks[task];
+    report.node = part.placement.node;
+    if (position < part.placement.pus.size()) report.pu = std::move(part.placement.pus[position]);
+    ++report.attempts;
+  });
+  part.placement.pus.clear();
+  for (const std::uint32_t slot : part.slots_to_deliver) {
+    const OwnedPart& parent = *run.tasks[run.graph->tasks[*part.task].after[slot].index].part;
+    peers_.send_along(parent.placement.route,
+                      Deliver{id(parent), id(part), slot, route_between(parent.placement, part.placement)});
+  }
+  if (part.mode == Offer::Mode::hold)
+    peers_.send_along(part.placement.route, Commit{id(part), output_leaves_node});
+}
+
+void Ledger::close(OwnedPart& part) {
+  const std::uint64_t serial = part.serial;
+  if (part.state != OwnedPart::State::offered) peers_.send_along(part.placement.route, Release{id(part)});
+  if (part.is_remote()) remote_parts_.erase(serial);
+  slot_for(part) = nullptr;
+  parts_.erase(serial);
+}
+
+void Ledger::close_all(Run& run) {
+  if (run.whole != nullptr) close(*run.whole);
+  if (run.inquiry != nullptr) close(*run.inquiry);
+  for (const TaskProgress& task : run.tasks) {
+    if (task.part != nullptr) close(*task.part);
+  }
+}
+
+bool Ledger::may_repeat(const Task& task) const {
+  return canopy::may_repeat(task, peers_.find_kind(task.kind));
+}
+
+void Ledger::probe() {
+  for (const std::uint64_t serial : remote_parts_) {
+    const OwnedPart& part = parts_.at(serial);
+    if (context_.now - part.placed_at >= kHeartbeatPeriod)
+      peers_.send_along(part.placement.route, Probe{id(part)});
+  }
+}
+
+std::vector<PartId> Ledger::parts_behind(PeerId peer) const {
+  std::vector<PartId> behind;
+  for (const std::uint64_t serial : remote_parts_) {
+    const OwnedPart& part = parts_.at(serial);
+    if (part.placement.route.back() == peers_.token(peer)) behind.push_back(id(part));
+  }
+  return behind;
+}
+
+}  // namespace canopy

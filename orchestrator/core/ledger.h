@@ -1,0 +1,53 @@
+#pragma once
+
+#include <set>
+#include <unordered_map>
+#include <vector>
+
+#include "orchestrator/core/peers.h"
+#include "orchestrator/core/run.h"
+
+namespace canopy {
+
+// The parts of this node's runs, from the offer to the release.
+class Ledger {
+ public:
+  Ledger(Context& context, Peers& peers) : context_(context), peers_(peers) {}
+
+  // Each makes an offer under a new id, in Mode::run.
+  Offer offer_whole(const Run& run);
+  Offer offer_task(const Run& run, std::uint32_t task);
+
+  OwnedPart& open(Run& run, std::optional<std::uint32_t> task, const Offer& offer);
+  OwnedPart* find(const PartId& id);
+  void place(OwnedPart& part, Placement&& placement);
+  // Has its inputs sent to it, and commits it if it is held.
+  void start(OwnedPart& part, bool output_leaves_node);
+  // Releases it at its host.
+  void close(OwnedPart& part);
+  void close_all(Run& run);
+
+  bool may_repeat(const Task& task) const;
+  // Renews the leases of remote parts; a host that has lost one answers Gone.
+  void probe();
+  std::vector<PartId> parts_behind(PeerId peer) const;
+
+ private:
+  Offer offer(const Run& run, std::shared_ptr<const Graph> graph);
+  PartId id(const OwnedPart& part) const { return {context_.config.incarnation, part.serial}; }
+
+  Context& context_;
+  Peers& peers_;
+  std::unordered_map<std::uint64_t, OwnedPart> parts_;
+  std::set<std::uint64_t> remote_parts_;
+};
+
+// Calls `visit` with the index of each task in the part.
+template <class Visit>
+void for_each_task(const OwnedPart& part, Visit&& visit) {
+  const std::size_t count = part.task ? 1 : part.run->graph->tasks.size();
+  for (std::uint32_t position = 0; position < count; ++position)
+    visit(part.task.value_or(position), position);
+}
+
+}  // namespace canopy

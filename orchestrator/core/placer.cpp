@@ -1,0 +1,148 @@
+#include "orchestrator/core/placer.h"
+
+#include <algorithm>
+
+#include "orchestrator/core/history.h"
+
+namespace canopy {
+namespace {
+
+// The host assumed that each parent takes all the time that it was promised.
+std::optional<Duration> typical_lead(const OwnedPart& part) {
+  const Run& run = *part.run;
+  if (!part.placement.typical) return std::nullopt;
+  Duration parents_promised{};
+  Duration parents_typical{};
+  for (const Source& source : run.graph->tasks[*part.task].after) {
+    if (!source.is_task()) continue;
+    const OwnedPart& parent = *run.tasks[source.index].part;
+    if (!parent.typical_lead) return std::nullopt;
+    parents_promised = std::max(parents_promised, run.release + parent.placement.promised - parent.placed_at);
+    parents_typical = std::max(parents_typical, *parent.typical_lead);
+  }
+  const Duration lead = run.release + *part.placement.typical - part.placed_at;
+  return parents_typical + std::max(lead - parents_promised, 0ns);
+}
+
+bool output_leaves_node(const OwnedPart& part) {
+  const Run& run = *part.run;
+  return (part.is_remote() && run.tasks[*part.task].output_slot) ||
+         std::ranges::any_of(run.consumers.of_task(*part.task), [&](std::uint32_t consumer) {
+           const OwnedPart* other = run.tasks[consumer].part;
+           return other != nullptr && other->placement.host != part.placement.host;
+         });
+}
+
+}  // namespace
+
+void divide(Run& run) {
+  const Graph& graph = *run.graph;
+  run.windows = divide_deadline(graph, run.order);
+  run.consumers = Consumers(graph);
+  run.tasks.assign(graph.tasks.size(), {});
+  for (std::uint32_t index = 0; index < graph.tasks.size(); ++index) {
+    TaskProgress& task = run.tasks[index];
+    task.unfinished_parents =
+        static_cast<std::uint32_t>(std::ranges::count_if(graph.tasks[index].after, &Source::is_task));
+    task.unfinished_consumers = static_cast<std::uint32_t>(run.consumers.of_task(index).size());
+  }
+  for (std::uint32_t slot = 0; slot < graph.outputs.size(); ++slot)
+    run.tasks[graph.outputs[slot]].output_slot = slot;
+  run.unfinished_parts = graph.tasks.size();
+}
+
+void Placer::offer_whole(Run& run) {
+  run.phase = Run::Phase::whole;
+  run.unfinished_parts = 1;
+  Offer offer = ledger_.offer_whole(run);
+  // If the answer were lost, a task that was started on the offer alone might be started twice.
+  const auto repeats = [&](const Task& task) { return ledger_.may_repeat(task); };
+  if (!std::ranges::all_of(run.graph->tasks, repeats)) offer.mode = Offer::Mode::hold;
+  ledger_.open(run, std::nullopt, offer);
+  context_.loopback.emplace_back(std::move(offer));
+}
+
+std::optional<Refusal> Placer::hold_each(Run& run) {
+  run.phase = Run::Phase::holding;
+  run.next_to_hold = 0;
+  return hold_next(run);
+}
+
+std::optional<Refusal> Placer::hold_next(Run& run) {
+  while (run.next_to_hold < run.order.size() && !run.windows[run.order[run.next_to_hold]].latest_end)
+    ++run.next_to_hold;
+  if (run.next_to_hold == run.order.size()) return commit(run);
+  const std::uint32_t task = run.order[run.next_to_hold++];
+  Offer offer = ledger_.offer_task(run, task);
+  offer.mode = Offer::Mode::hold;
+  offer.slack_share = run.windows[task].slack_share;
+  if (run.without_slack && offer.slack_share < 1) offer.slack_share = 0;
+  ledger_.open(run, task, offer);
+  context_.loopback.emplace_back(std::move(offer));
+  return std::nullopt;
+}
+
+std::optional<Refusal> Placer::on_answer(OwnedPart& part, Answer&& answer) {
+  Run& run = *part.run;
+  if (answer.placement) {
+    record(run, answer.candidates);
+    ledger_.place(part, *std::move(answer.placement));
+    if (part.task) {
+      part.typical_lead = typical_lead(part);
+      return hold_next(run);
+    }
+    run.phase = Run::Phase::running;
+    run.report.predicted = part.placement.typical;
+    ledger_.start(part, part.is_remote());
+    return std::nullopt;
+  }
+
+  Refusal refusal{part.task, std::move(answer.candidates)};
+  ledger_.close(part);
+  if (refusal.task) return retry_without_slack(run, std::move(refusal));
+  if (run.graph->tasks.size() == 1 || peers_.all().empty()) return refusal;
+  record(run, refusal.candidates);
+  divide(run);
+  return hold_each(run);
+}
+
+// Slack that the earlier tasks kept for themselves may be just what a transfer needs.
+std::optional<Refusal> Placer::retry_without_slack(Run& run, Refusal&& refusal) {
+  const bool follows_others = std::ranges::any_of(run.graph->tasks[*refusal.task].after, &Source::is_task);
+  const bool for_lack_of_time = std::ranges::any_of(
+      refusal.candidates, [](const Candidate& candidate) { return candidate.verdict < Verdict::busy; });
+  if (!follows_others || !for_lack_of_time || std::exchange(run.without_slack, true))
+    return std::move(refusal);
+  ledger_.close_all(run);
+  std::erase_if(run.explanation.candidates,
+                [](const Candidate& candidate) { return candidate.verdict <= Verdict::slower; });
+  return hold_each(run);
+}
+
+std::optional<Refusal> Placer::commit(Run& run) {
+  const Duration elapsed = context_.now - run.release;
+  std::optional<Duration> predicted = 0ns;
+  for (const std::uint32_t task : run.order) {
+    const OwnedPart* part = run.tasks[task].part;
+    if (part == nullptr || !part->typical_lead) {
+      predicted.reset();
+      continue;
+    }
+    const Duration end = elapsed + *part->typical_lead;
+    if (const auto allowed = run.windows[task].latest_end; end > *allowed) {
+      const Placement& placement = part->placement;
+      return Refusal{task,
+                     {{run.graph->tasks[task].id, placement.node, "", Verdict::too_late, end, allowed,
+                       "once the other tasks had been placed"}}};
+    }
+    if (predicted) predicted = std::max(*predicted, end);
+  }
+  run.report.predicted = predicted;
+  run.phase = Run::Phase::running;
+  for (const std::uint32_t task : run.order) {
+    if (OwnedPart* part = run.tasks[task].part) ledger_.start(*part, output_leaves_node(*part));
+  }
+  return std::nullopt;
+}
+
+}  // namespace canopy

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+
+#include "orchestrator/core/ledger.h"
+
+namespace canopy {
+
+// Places the tasks of a run that have a deadline: all on one node in one exchange, or else each under a hold,
+// with all committed or none. The run is in Phase::running once they are placed.
+class Placer {
+ public:
+  Placer(Context& context, Ledger& ledger, const Peers& peers)
+      : context_(context), ledger_(ledger), peers_(peers) {}
+
+  void offer_whole(Run& run);
+  // The run must have been divided.
+  std::optional<Refusal> hold_each(Run& run);
+  std::optional<Refusal> on_answer(OwnedPart& part, Answer&& answer);
+
+ private:
+  std::optional<Refusal> hold_next(Run& run);
+  std::optional<Refusal> commit(Run& run);
+  std::optional<Refusal> retry_without_slack(Run& run, Refusal&& refusal);
+
+  Context& context_;
+  Ledger& ledger_;
+  const Peers& peers_;
+};
+
+// Prepares a run to be placed task by task.
+void divide(Run& run);
+
+}  // namespace canopy

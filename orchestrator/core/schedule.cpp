@@ -1,0 +1,196 @@
+#include "orchestrator/core/schedule.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace canopy {
+namespace {
+
+// Each slot of a live PU is a thread.
+constexpr std::uint32_t kMostSlots = 64;
+
+bool in_background(const Job& job) { return job.lane == Job::Lane::background; }
+
+}  // namespace
+
+Duration remaining(const Job& job, Duration estimate, Instant now) {
+  const Duration left = estimate - job.progress(now);
+  return left >= Duration::zero() ? left : -left / 2;
+}
+
+Schedule::Schedule(Context& context) : context_(context), last_beat_(context.now) {
+  const HwGraph& hardware = context.config.hardware;
+  for (const ComponentId id : hardware.pus()) {
+    const Component& component = hardware.component(id);
+    PuQueue& pu = pus_.emplace_back();
+    pu.name = component.name;
+    pu.pu_class = component.kind;
+    pu.model = stable_hash(component.model, stable_hash(component.kind));
+    pu.has_executor = component.os_cpu.has_value();
+    pu.slots = std::min(component.slots, kMostSlots);
+    pu.running.resize(pu.slots);
+  }
+}
+
+void Schedule::count(const Job& job, int sign) {
+  if (job.state == Job::State::planned || job.state == Job::State::over) return;
+  const bool queued = job.state != Job::State::running;
+  const bool blocked = job.state == Job::State::waiting;
+  const bool on_deadline = job.lane == Job::Lane::deadline;
+  if (contends(job) || (on_deadline && (blocked || job.pus.size() > 1))) entangled_ += sign;
+  for (const std::uint32_t index : job.pus) {
+    PuQueue& pu = pus_[index];
+    (on_deadline ? pu.deadline_jobs : in_background(job) ? pu.background_jobs : pu.brief_jobs) += sign;
+    if (queued && on_deadline) {
+      pu.queued_typical += sign * job.typical.value_or(job.bound);
+      pu.queued_bound += sign * job.bound;
+    } else if (queued && in_background(job)) {
+      pu.queued_background += sign * job.bound;
+    }
+  }
+}
+
+void Schedule::move(Job& job, Job::State state) {
+  if (job.state == Job::State::ready) {
+    --ready_jobs_;
+    for (const std::uint32_t pu : job.pus) {
+      in_background(job) ? std::erase(pus_[pu].background_ready, &job) : pus_[pu].ready.erase(&job);
+    }
+  }
+  count(job, -1);
+  job.state = state;
+  count(job, +1);
+}
+
+void Schedule::add(Job& job) {
+  move(job, Job::State::waiting);
+  if (job.lane != Job::Lane::deadline) {
+    background_memory_ += job.memory;
+    return;
+  }
+  job.admitted_entry = admitted_.insert(admitted_.end(), &job);
+  if (job.memory > 0) pus_[job.pus[0]].memory_needs.insert(job.memory);
+}
+
+void Schedule::remove(Job& job) {
+  move(job, Job::State::over);
+  if (job.lane != Job::Lane::deadline) {
+    background_memory_ -= job.memory;
+    return;
+  }
+  admitted_.erase(job.admitted_entry);
+  auto& needs = pus_[job.pus[0]].memory_needs;
+  if (job.memory > 0) needs.erase(needs.find(job.memory));
+}
+
+void Schedule::make_ready(Job& job) {
+  move(job, Job::State::ready);
+  ++ready_jobs_;
+  job.sequence = ++context_.last_serial;
+  for (const std::uint32_t index : job.pus) {
+    PuQueue& pu = pus_[index];
+    if (in_background(job)) {
+      pu.background_ready.push_back(&job);
+    } else {
+      pu.ready.insert(pu.ready.end(), &job);
+    }
+  }
+}
+
+Job* Schedule::startable(PuQueue& pu) const {
+  const auto first_everywhere = [&](Job* job, auto&& is_first) {
+    return std::ranges::all_of(job->pus, [&](std::uint32_t index) { return is_first(pus_[index], job); });
+  };
+  if (!pu.ready.empty() && first_everywhere(*pu.ready.begin(), [](const PuQueue& queue, const Job* job) {
+        return queue.running_count < queue.slots && *queue.ready.begin() == job;
+      })) {
+    return *pu.ready.begin();
+  }
+  if (!pu.background_ready.empty() &&
+      first_everywhere(pu.background_ready.front(), [](const PuQueue& queue, const Job* job) {
+        return queue.background_running == nullptr && queue.background_ready.front() == job;
+      })) {
+    return pu.background_ready.front();
+  }
+  return nullptr;
+}
+
+Job* Schedule::start_next() {
+  if (ready_jobs_ == 0) return nullptr;
+  for (PuQueue& pu : pus_) {
+    if (Job* job = startable(pu)) {
+      occupy(*job);
+      return job;
+    }
+  }
+  return nullptr;
+}
+
+void Schedule::occupy(Job& job) {
+  move(job, Job::State::running);
+  job.id = ++context_.last_serial;
+  job.executor = {job.pus[0], 0, in_background(job)};
+  job.started = job.speed_since = context_.now;
+  job.work_done = Duration::zero();
+  job.speed = 1;
+  job.pu_busy_at_start = pus_[job.pus[0]].busy_until(context_.now);
+  for (const std::uint32_t index : job.pus) {
+    PuQueue& pu = pus_[index];
+    if (in_background(job)) {
+      pu.background_running = &job;
+      continue;
+    }
+    const auto slot = std::ranges::find(pu.running, nullptr);
+    *slot = &job;
+    if (index == job.pus[0]) job.executor.slot = static_cast<std::uint32_t>(slot - pu.running.begin());
+    if (pu.running_count++ == 0) pu.busy_since = context_.now;
+  }
+}
+
+Job* Schedule::stop(const Finished& finished) {
+  const PuQueue& first = pus_.at(finished.executor.pu);
+  Job* job =
+      finished.executor.background ? first.background_running : first.running.at(finished.executor.slot);
+  if (job == nullptr || job->id != finished.job) return nullptr;
+  for (const std::uint32_t index : job->pus) {
+    PuQueue& pu = pus_[index];
+    if (in_background(*job)) {
+      pu.background_running = nullptr;
+      continue;
+    }
+    *std::ranges::find(pu.running, job) = nullptr;
+    if (--pu.running_count == 0) pu.busy += context_.now - pu.busy_since;
+  }
+  last_freed_ = finished.executor.pu;
+  move(*job, Job::State::waiting);
+  return job;
+}
+
+void Schedule::beat() {
+  const Duration period = context_.now - std::exchange(last_beat_, context_.now);
+  if (period <= Duration::zero()) return;
+  for (PuQueue& pu : pus_) {
+    const Duration busy = pu.busy_until(context_.now);
+    const double share = to_seconds(busy - std::exchange(pu.busy_at_last_beat, busy)) / to_seconds(period);
+    pu.load += 0.2 * (share - pu.load);
+  }
+}
+
+ByteCount Schedule::peak_memory(std::span<Job* const> planned) const {
+  ByteCount peak = background_memory_;
+  for (std::uint32_t index = 0; index < pus_.size(); ++index) {
+    const PuQueue& pu = pus_[index];
+    std::vector<ByteCount> needs;
+    std::copy_n(pu.memory_needs.begin(), std::min<std::size_t>(pu.slots, pu.memory_needs.size()),
+                std::back_inserter(needs));
+    for (const Job* job : planned) {
+      if (job->memory > 0 && job->pus[0] == index) needs.push_back(job->memory);
+    }
+    std::ranges::sort(needs, std::greater());
+    needs.resize(std::min<std::size_t>(pu.slots, needs.size()));
+    peak = std::accumulate(needs.begin(), needs.end(), peak);
+  }
+  return peak;
+}
+
+}  // namespace canopy

@@ -1,0 +1,105 @@
+#pragma once
+
+#include <deque>
+#include <list>
+#include <set>
+#include <string>
+#include <unordered_set>
+#include <vector>
+
+#include "orchestrator/core/job.h"
+
+namespace canopy {
+
+struct ByUrgency {
+  bool operator()(const Job* first, const Job* second) const {
+    return std::pair(first->priority, first->sequence) < std::pair(second->priority, second->sequence);
+  }
+};
+
+// One PU's share of the admitted work.
+struct PuQueue {
+  std::string name;
+  std::string pu_class;
+  std::uint64_t model = 0;
+  bool has_executor = false;
+  std::uint32_t slots = 1;
+
+  std::set<Job*, ByUrgency> ready;  // of the deadline and brief lanes
+  std::vector<Job*> running;        // by slot
+  std::uint32_t running_count = 0;
+  std::deque<Job*> background_ready;
+  Job* background_running = nullptr;
+
+  std::uint32_t deadline_jobs = 0;
+  std::uint32_t brief_jobs = 0;
+  std::uint32_t background_jobs = 0;
+  // Of deadline jobs that have not started
+  Duration queued_typical{};
+  Duration queued_bound{};
+  Duration queued_background{};
+  std::multiset<ByteCount, std::greater<>> memory_needs;
+
+  Duration busy{};  // with any job but a background one, up to `busy_since`
+  Instant busy_since;
+  Duration busy_at_last_beat{};
+  double load = 0;  // recent share of the time that it was busy
+
+  // Keys of the jobs whose worker and models are loaded here.
+  std::unordered_set<std::uint64_t> warm;
+
+  Duration busy_until(Instant now) const { return running_count > 0 ? busy + (now - busy_since) : busy; }
+};
+
+// Which admitted job runs next on each PU: earliest deadline first, without preemption, as the Traverser has
+// it.
+class Schedule {
+ public:
+  explicit Schedule(Context& context);
+
+  void add(Job& job);
+  void make_ready(Job& job);
+  // A job that may start now, already marked as running; null when there is none.
+  Job* start_next();
+  // Takes a running job off its executor. It is left waiting, to start again or to be removed.
+  Job* stop(const Finished& finished);
+  // Forgets a job that is not running.
+  void remove(Job& job);
+  void beat();
+
+  std::vector<PuQueue>& pus() { return pus_; }
+  const std::vector<PuQueue>& pus() const { return pus_; }
+  // The deadline lane's jobs, in order of admission.
+  const std::list<Job*>& admitted() const { return admitted_; }
+  // Whether each PU only has a queue of ready jobs to work through, which nothing else can slow.
+  bool is_plain() const { return entangled_ == 0; }
+  // Whether the job's speed can depend on other jobs.
+  bool contends(const Job& job) const {
+    return job.task().memory_bandwidth > 0 || pus_[job.pus[0]].slots > 1;
+  }
+  // The PU whose executor finished last, and so is still awake.
+  std::uint32_t last_freed() const { return last_freed_; }
+  // The most memory that admitted jobs and `planned` ones can need at once.
+  ByteCount peak_memory(std::span<Job* const> planned) const;
+
+ private:
+  // Moves a job to another state, and keeps every total true.
+  void move(Job& job, Job::State state);
+  void count(const Job& job, int sign);
+  Job* startable(PuQueue& pu) const;
+  void occupy(Job& job);
+
+  Context& context_;
+  std::vector<PuQueue> pus_;
+  std::list<Job*> admitted_;
+  std::int64_t entangled_ = 0;
+  std::size_t ready_jobs_ = 0;
+  ByteCount background_memory_ = 0;
+  std::uint32_t last_freed_ = 0;
+  Instant last_beat_;
+};
+
+// What is left of a running job's `estimate`. One that has overrun is taken to go on for half as long again.
+Duration remaining(const Job& job, Duration estimate, Instant now);
+
+}  // namespace canopy

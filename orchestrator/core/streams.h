@@ -1,0 +1,55 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "orchestrator/core/runs.h"
+
+namespace canopy {
+
+// Releases a run for each frame of this node's streams, and swaps their models between frames.
+class Streams {
+ public:
+  using Publish = std::function<void(FrameReport&&, bool confined)>;
+  Streams(Context& context, Runs& runs, Publish publish);
+
+  void stop();
+  // `request` brings the id and the reply.
+  Result<> retrain(std::string_view stream, RunRequest&& request);
+
+ private:
+  struct Live {
+    Stream spec;
+    std::shared_ptr<const Graph> graph;
+    std::vector<Value> inputs;
+    std::vector<Value> retraining_inputs;
+    std::uint64_t id = 0;
+    std::optional<Instant> origin;  // of frame 0; absent while it warms up
+    std::uint64_t next_frame = 0;
+    std::uint32_t model_version = 0;
+    bool confined = false;
+    bool retraining = false;
+
+    Instant time_of(std::uint64_t frame) const;
+    bool has_frames_left() const { return origin && (!spec.frames || next_frame < *spec.frames); }
+  };
+
+  void warm_up(Live& stream);
+  void release_due_frames();
+  void release_frame(Live& stream);
+  void drop_stale_frames(Live& stream);
+  void submit(const Live& stream, RunRequest&& request);
+
+  Context& context_;
+  Runs& runs_;
+  Publish publish_;
+  std::deque<Live> streams_;  // by priority
+  Timer timer_;
+  bool stopped_ = false;
+};
+
+}  // namespace canopy

@@ -1,0 +1,158 @@
+#include "orchestrator/core/timeline.h"
+
+#include <algorithm>
+
+namespace canopy {
+namespace {
+
+// Starved, a background job may outlast any estimate.
+constexpr Duration kIndefinite = 24h;
+
+Duration work_left(const Job& job, Figure figure, Instant now) {
+  if (job.lane == Job::Lane::background) return kIndefinite;
+  const Duration work = figure == Figure::bound ? job.bound : job.typical.value_or(job.bound);
+  return job.state == Job::State::running ? remaining(job, work, now) : work;
+}
+
+}  // namespace
+
+const Job* newly_late(std::vector<const Job*> before, std::span<const Job* const> after) {
+  std::ranges::sort(before);
+  const auto found =
+      std::ranges::find_if(after, [&](const Job* job) { return !std::ranges::binary_search(before, job); });
+  return found == after.end() ? nullptr : *found;
+}
+
+Timeline::Timeline(Context& context, Schedule& schedule)
+    : context_(context), schedule_(schedule), machine_(add_machine(traverser_, context.config.hardware)) {
+  for (std::size_t i = 0; i < machine_.size(); ++i) shadow_pus_.push_back(traverser_.add_pu(kUnlimitedSlots));
+}
+
+bool Timeline::only_appends(std::span<Job* const> planned) const {
+  return schedule_.is_plain() && std::ranges::all_of(planned, [&](const Job* job) {
+           return std::ranges::all_of(job->pus, [&](std::uint32_t index) {
+             // Brief jobs come last in the queue and do not count.
+             for (auto queued = schedule_.pus()[index].ready.rbegin();
+                  queued != schedule_.pus()[index].ready.rend(); ++queued) {
+               if ((*queued)->lane == Job::Lane::deadline) return (*queued)->priority <= job->priority;
+             }
+             return true;
+           });
+         });
+}
+
+// Jobs that join the ends of plain queues can change nothing before them, so one activity stands for a queue.
+void Timeline::add_queues(Figure figure) {
+  for (std::size_t index = 0; index < machine_.size(); ++index) {
+    const PuQueue& pu = schedule_.pus()[index];
+    if (pu.deadline_jobs == 0) continue;
+    Duration work = figure == Figure::bound ? pu.queued_bound : pu.queued_typical;
+    if (const Job* running = pu.running[0]) work += work_left(*running, figure, context_.now);
+    traverser_.add_task({.pus = {&machine_[index].id, 1}, .work = work, .started = true});
+  }
+}
+
+void Timeline::add_background_load(std::span<Job* const> planned) {
+  for (std::uint32_t index = 0; index < machine_.size(); ++index) {
+    Job* background = schedule_.pus()[index].background_running;
+    if (background == nullptr || background->pus[0] != index || background->task().memory_bandwidth == 0)
+      continue;
+    // It is off its core while a deadline job runs there, so it can slow only those on other PUs.
+    const auto elsewhere = [&](const Job* job) {
+      return job->task().memory_bandwidth > 0 && job->pus[0] != index;
+    };
+    if (std::ranges::any_of(planned, elsewhere) || std::ranges::any_of(schedule_.admitted(), elsewhere)) {
+      add(*background, kIndefinite);
+    }
+  }
+}
+
+void Timeline::add(Job& job, Duration work) {
+  const bool in_background = job.lane == Job::Lane::background;
+  pus_.clear();
+  for (const std::uint32_t pu : job.pus) pus_.push_back(in_background ? shadow_pus_[pu] : machine_[pu].id);
+  demands_.clear();
+  if (const auto bandwidth = job.task().memory_bandwidth; bandwidth > 0) {
+    machine_[job.pus[0]].add_memory_demands(bandwidth, demands_);
+  }
+  job.activity = traverser_.add_task({.pus = pus_,
+                                      .work = work,
+                                      .demands = demands_,
+                                      .release = std::max(job.release - context_.now, Duration::zero()),
+                                      .priority = job.priority.time_since_epoch().count(),
+                                      .started = job.state == Job::State::running});
+  ++effort_;
+}
+
+void Timeline::add_dependencies(const Job& job) {
+  if (job.state != Job::State::planned && job.state != Job::State::waiting) return;
+  for (const Source& source : job.task().after) {
+    if (!source.is_task()) continue;
+    const Job& parent = job.part->jobs[source.index];
+    if (parent.state != Job::State::over) traverser_.add_dependency(parent.activity, job.activity);
+  }
+  if (job.earlier_frame != nullptr) traverser_.add_dependency(job.earlier_frame->activity, job.activity);
+}
+
+std::vector<const Job*> Timeline::solve(Figure figure, std::span<Job* const> planned) {
+  traverser_.clear();
+  const bool collapsed =
+      !planned.empty() && only_appends(planned) &&
+      std::ranges::none_of(planned, [](const Job* job) { return job->earlier_frame != nullptr; });
+  if (collapsed) {
+    add_queues(figure);
+  } else {
+    add_background_load(planned);
+    for (Job* job : schedule_.admitted()) add(*job, work_left(*job, figure, context_.now));
+    for (const Job* job : schedule_.admitted()) add_dependencies(*job);
+  }
+  for (Job* job : planned) {
+    add(*job, work_left(*job, figure, context_.now));
+    add_dependencies(*job);
+  }
+  traverser_.run();
+
+  for (Job* job : planned) job->end = context_.now + traverser_.end(job->activity);
+  std::vector<const Job*> late;
+  if (collapsed) return late;
+  for (const Job* job : schedule_.admitted()) {
+    if (context_.now + traverser_.end(job->activity) + job->return_time > job->due) late.push_back(job);
+  }
+  return late;
+}
+
+bool Timeline::harmless_to_start(Job& job) {
+  if (schedule_.admitted().size() == 1) return true;
+  const Instant reserved = job.release;
+  for (const Figure figure : {Figure::bound, Figure::typical}) {
+    job.release = context_.now;
+    const std::vector<const Job*> late = solve(figure, {});
+    job.release = reserved;
+    if (!late.empty() && newly_late(solve(figure, {}), late) != nullptr) return false;
+  }
+  return true;
+}
+
+void Timeline::update_speeds() {
+  if (schedule_.is_plain()) return;
+  std::vector<Job*> contenders;
+  for (std::uint32_t index = 0; index < machine_.size(); ++index) {
+    const PuQueue& pu = schedule_.pus()[index];
+    const auto consider = [&](Job* job) {
+      if (job != nullptr && job->pus[0] == index && schedule_.contends(*job)) contenders.push_back(job);
+    };
+    std::ranges::for_each(pu.running, consider);
+    if (pu.running_count == 0) consider(pu.background_running);
+  }
+  for (Job* job : contenders) {
+    // How long a second of its work takes while all the others go on.
+    traverser_.clear();
+    for (Job* other : contenders) add(*other, other == job ? 1s : kIndefinite);
+    traverser_.run();
+    job->work_done = job->progress(context_.now);
+    job->speed_since = context_.now;
+    job->speed = 1 / to_seconds(traverser_.end(job->activity));
+  }
+}
+
+}  // namespace canopy

@@ -1,0 +1,252 @@
+#include "orchestrator/node/node.h"
+
+#include <atomic>
+#include <limits>
+#include <mutex>
+#include <thread>
+#include <unordered_map>
+
+#include "orchestrator/node/executors.h"
+#include "orchestrator/node/profile_file.h"
+#include "orchestrator/node/setup.h"
+#include "orchestrator/node/worker/doorbell.h"
+#include "orchestrator/wire/home.h"
+#include "tasks/graph_file.h"
+
+namespace canopy {
+namespace {
+
+// The embedding program, and tasks that submit graphs.
+constexpr PeerId kOwnProgram = std::numeric_limits<PeerId>::max();
+
+Instant clock_now() { return std::chrono::steady_clock::now(); }
+
+Received from_own_program(Message message) { return {kOwnProgram, PeerRole::client, {std::move(message)}}; }
+
+}  // namespace
+
+// One mutex guards the core. Whoever has an event takes it and steps: the loop for sockets and timers, an
+// executor for its own job's end, a caller of submit(). So a job's successor needs no hand-over between
+// threads.
+struct Node::State {
+  using Done = std::function<void(RunReport&&)>;
+
+  explicit State(NodeOptions given) : options(std::move(given)), kinds(load_kinds(options)) {
+    CoreConfig config = configure_core(options.spec, kinds);
+    transport = open_transport(options, config.incarnation);
+    if (options.serves) {
+      profiles.emplace(node_state_folder(config.name) / "profiles", predictor, mutex,
+                       [this](const Error& error) { log(true, error.what()); });
+    }
+    executors = std::make_unique<Executors>(
+        config.hardware, kinds,
+        Executors::Callbacks{[this](Finished&& finished) { on_finished(std::move(finished)); },
+                             [this](const std::string& graph, std::vector<NamedValue> inputs) {
+                               return attempt([&] { submit_for_task(graph, std::move(inputs)); });
+                             }});
+    core.emplace(std::move(config), predictor, clock_now());
+    locked([&] { step(from_own_program(Hello{})); });
+    loop = std::thread([this] { serve(); });
+  }
+
+  ~State() {
+    locked([&] {
+      step(Shutdown{});
+      stopping = true;
+    });
+    transport->wake();
+    loop.join();
+    executors.reset();
+  }
+
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+
+  void log(bool is_warning, std::string_view text) const {
+    if (options.log) options.log(is_warning, text);
+  }
+
+  // What could be slow, or call back into the node, waits until the lock is released.
+  template <class Action>
+  void locked(Action&& action) {
+    std::unique_lock lock(mutex);
+    action();
+    const bool sooner = core->next_timer() < loop_wakes_at;
+    if (sooner) loop_wakes_at = core->next_timer();
+    auto due_reports = std::exchange(reports, {});
+    const auto due_logs = std::exchange(logs, {});
+    lock.unlock();
+    if (sooner) transport->wake();
+    for (const Log& entry : due_logs) log(entry.is_warning, entry.text);
+    for (auto& [done, report] : due_reports) done(std::move(report));
+  }
+
+  void step(Event&& event) {
+    core->step(clock_now(), std::move(event), effects);
+    for (Effect& effect : effects) std::visit([this](auto& what) { apply(std::move(what)); }, effect);
+    effects.clear();
+  }
+
+  void apply(Launch&& launch) { executors->launch(std::move(launch)); }
+  void apply(CancelJob cancel) { executors->cancel(cancel.executor, cancel.job); }
+  void apply(ForgetInstance forget) { executors->forget(forget.executor, forget.instance); }
+  void apply(Drop drop) { transport->drop(drop.peer); }
+  void apply(Log&& entry) { logs.push_back(std::move(entry)); }
+
+  void apply(Send&& send) {
+    Message& message = send.envelope.message;
+    if (send.peer != kOwnProgram) {
+      transport->send(send.peer, send.envelope);
+    } else if (auto* report = std::get_if<Report>(&message)) {
+      reply(report->tag, std::move(report->report));
+    } else if (auto* error = std::get_if<RequestError>(&message)) {
+      reply(error->tag, {.outcome = Outcome::refused, .reason = std::move(error->cause)});
+    } else if (auto* welcome = std::get_if<Welcome>(&message);
+               welcome != nullptr && *tree_kinds.load() != welcome->kinds) {
+      tree_kinds = std::make_shared<const std::vector<KindTraits>>(std::move(welcome->kinds));
+    }
+  }
+
+  void reply(std::uint64_t tag, RunReport&& report) {
+    reports.emplace_back(std::move(waiting.extract(tag).mapped()), std::move(report));
+  }
+
+  void serve() {
+    const Transport::Receiver receiver{[this](PeerId peer, PeerRole role, Envelope&& envelope) {
+                                         step(Received{peer, role, std::move(envelope)});
+                                       },
+                                       [this](PeerId peer) { step(Closed{peer}); }};
+    std::vector<std::function<void()>> errands;
+    std::optional<std::string> last_rejection;
+    for (bool last = false; !last;) {
+      Instant until;
+      locked([&] {
+        last = stopping;
+        transport->receive(receiver);
+        posted.collect(errands);
+        for (auto& errand : std::exchange(errands, {})) errand();
+        if (core->next_timer() <= clock_now()) {
+          step(Tick{});
+          const auto rejection = transport->rejection();
+          if (std::exchange(last_rejection, rejection) != rejection && rejection)
+            logs.push_back({true, *rejection});
+        }
+        until = loop_wakes_at = core->next_timer();
+      });
+      if (!last) transport->wait(until);
+    }
+  }
+
+  // For threads that may be starved, and so must never hold the lock.
+  void post(std::function<void()> errand) {
+    posted.post(std::move(errand));
+    transport->wake();
+  }
+
+  void on_finished(Finished&& finished) {
+    if (finished.executor.background) {
+      post([this, finished = std::move(finished)]() mutable { step(std::move(finished)); });
+    } else {
+      locked([&] { step(std::move(finished)); });
+    }
+  }
+
+  KindCatalog known_kinds() const {
+    KindCatalog known = kinds;
+    const auto remote = tree_kinds.load();
+    for (const KindTraits& traits : *remote) known.add_remote(traits);
+    return known;
+  }
+
+  static Submit prepare(std::shared_ptr<const Graph> graph, std::vector<NamedValue> inputs) {
+    Submit request{.release = clock_now()};
+    request.inputs = bind_inputs(*graph, std::move(inputs)).value();
+    name_large_inputs(*graph, request.inputs);
+    request.graph = std::move(graph);
+    return request;
+  }
+
+  std::uint64_t submit(Submit&& request, Done&& done) {
+    const std::uint64_t tag = request.tag = ++last_tag;
+    waiting.emplace(tag, std::move(done));
+    if (stopping) reply(tag, {.outcome = Outcome::refused, .reason = "the node is shutting down"});
+    step(from_own_program(std::move(request)));
+    return tag;
+  }
+
+  void submit_for_task(const std::string& text, std::vector<NamedValue> inputs) {
+    Graph graph = read_graph(Yaml::parse(text, "submitted graph").value(), known_kinds()).value();
+    // The task may have come from a peer, and must gain it no rights.
+    for (const Task& task : graph.tasks) {
+      const Kind* kind = kinds.find(task.kind);
+      if (kind == nullptr || !kind->objection || kind->objection(task, false)) continue;
+      if (const auto objection = kind->objection(task, true)) {
+        throw Error("task '{}': {} {}", task.id, options.spec.name, *objection);
+      }
+    }
+    post([this,
+          request = prepare(std::make_shared<const Graph>(std::move(graph)), std::move(inputs))]() mutable {
+      submit(std::move(request), [this](RunReport&& report) {
+        if (report.outcome == Outcome::ok) return;
+        log(true, fmt::format("run {}, which a task submitted, is {}: {}", report.run,
+                              to_string(report.outcome), report.reason));
+      });
+    });
+  }
+
+  const NodeOptions options;
+  const KindCatalog kinds;
+  std::atomic<std::shared_ptr<const std::vector<KindTraits>>> tree_kinds{
+      std::make_shared<const std::vector<KindTraits>>()};
+  worker::Inbox<std::function<void()>> posted;
+
+  std::mutex mutex;
+  ProfilePredictor predictor;
+  std::optional<ProfileFile> profiles;
+  std::unique_ptr<Transport> transport;
+  std::unique_ptr<Executors> executors;
+  std::optional<Core> core;
+  std::vector<Effect> effects;
+  std::unordered_map<std::uint64_t, Done> waiting;  // by tag
+  std::vector<std::pair<Done, RunReport>> reports;
+  std::vector<Log> logs;
+  std::uint64_t last_tag = 0;
+  Instant loop_wakes_at = Instant::min();
+  bool stopping = false;
+  std::thread loop;
+};
+
+Result<std::unique_ptr<Node>> Node::start(NodeOptions options) {
+  return attempt(
+      [&] { return std::unique_ptr<Node>(new Node(std::make_unique<State>(std::move(options)))); });
+}
+
+Node::Node(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Node::~Node() = default;
+
+KindCatalog Node::kinds() const { return state_->known_kinds(); }
+
+Result<std::uint64_t> Node::submit(std::shared_ptr<const Graph> graph, std::vector<NamedValue> inputs,
+                                   std::function<void(RunReport&&)> done) {
+  auto request = attempt([&] { return State::prepare(std::move(graph), std::move(inputs)); });
+  if (!request) return request.error();
+  std::uint64_t tag = 0;
+  state_->locked([&] { tag = state_->submit(std::move(*request), std::move(done)); });
+  return tag;
+}
+
+Result<std::future<RunReport>> Node::submit(std::shared_ptr<const Graph> graph,
+                                            std::vector<NamedValue> inputs) {
+  const auto promise = std::make_shared<std::promise<RunReport>>();
+  std::future<RunReport> future = promise->get_future();
+  const auto handle = submit(std::move(graph), std::move(inputs),
+                             [promise](RunReport&& report) { promise->set_value(std::move(report)); });
+  if (!handle) return handle.error();
+  return future;
+}
+
+void Node::cancel(std::uint64_t handle) {
+  state_->locked([&] { state_->step(from_own_program(Cancel{handle})); });
+}
+
+}  // namespace canopy

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <future>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "hwgraph/topology.h"
+#include "orchestrator/core/report.h"
+#include "tasks/graph.h"
+#include "tasks/kind.h"
+
+namespace canopy {
+
+struct NodeOptions {
+  NodeSpec spec{.name = "local"};
+  std::string parent_address;
+  // Run beside the built-in kinds and those of the spec's plug-ins.
+  KindCatalog kinds;
+  // Whether to open sockets for clients and other nodes, and keep profiles under CANOPY_HOME.
+  bool serves = false;
+  bool emulates_link = false;  // slows the link to the parent to what the spec declares
+  std::function<void(bool is_warning, std::string_view text)> log;
+};
+
+// A running orchestrator: the core, driven by a real clock, executors and sockets. `canopy node` is one of
+// these, and a program can embed its own. Thread-safe.
+class Node {
+ public:
+  static Result<std::unique_ptr<Node>> start(NodeOptions options);
+  // Cancels the runs that are left, and waits for the executors to stop.
+  ~Node();
+
+  // For reading and building graphs: what can run here, or anywhere in the tree as it now stands.
+  KindCatalog kinds() const;
+
+  // `done` is called once, on one of the node's threads or before this returns, and should be quick.
+  // The result is a handle for cancel().
+  Result<std::uint64_t> submit(std::shared_ptr<const Graph> graph, std::vector<NamedValue> inputs,
+                               std::function<void(RunReport&&)> done);
+  Result<std::future<RunReport>> submit(std::shared_ptr<const Graph> graph,
+                                        std::vector<NamedValue> inputs = {});
+  void cancel(std::uint64_t handle);
+
+ private:
+  struct State;
+  explicit Node(std::unique_ptr<State> state);
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace canopy

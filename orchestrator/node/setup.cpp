@@ -1,0 +1,81 @@
+#include "orchestrator/node/setup.h"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <random>
+#include <semaphore>
+
+#include "hwgraph/allowance.h"
+#include "orchestrator/node/worker/plugins.h"
+#include "tasks/builtin.h"
+
+namespace canopy {
+namespace {
+
+class NoSockets : public Transport {
+ public:
+  void send(PeerId, const Envelope&) override {}
+  void receive(const Receiver&) override {}
+  void drop(PeerId) override {}
+  std::optional<std::string> rejection() const override { return std::nullopt; }
+
+  void wait(Instant until) override {
+    if (bell_.try_acquire_until(until)) rung_ = false;
+  }
+  void wake() override {
+    if (!rung_.exchange(true)) bell_.release();
+  }
+
+ private:
+  std::binary_semaphore bell_{0};
+  std::atomic<bool> rung_ = false;
+};
+
+template <class T>
+T unwrap(const NodeSpec& spec, std::string_view key, Result<T> result) {
+  const auto place = spec.entry ? spec.entry->find(key) : std::nullopt;
+  return place ? place->unwrap(std::move(result)) : std::move(result).value();
+}
+
+}  // namespace
+
+KindCatalog load_kinds(const NodeOptions& options) {
+  const NodeSpec& spec = options.spec;
+  KindCatalog kinds = builtin_kinds({spec.commands, spec.trust_peers});
+  for (const Kind& kind : options.kinds.all()) kinds.add(kind).value();
+  for (const auto& library : spec.plugins) unwrap(spec, "plugins", add_plugin(kinds, library));
+  return kinds;
+}
+
+CoreConfig configure_core(const NodeSpec& spec, const KindCatalog& kinds) {
+  LiveHardware hardware = live_hardware(spec).value();
+  std::random_device entropy;
+  CoreConfig config{.name = spec.name,
+                    .incarnation = std::uniform_int_distribution<Incarnation>(1)(entropy),
+                    .pid = getpid(),
+                    .parent = spec.parent,
+                    .link = spec.link,
+                    .hardware = std::move(hardware.graph),
+                    .memory = hardware.memory};
+  config.limits.cache_bytes = std::min(config.limits.cache_bytes, allowed_memory() / 4);
+  config.limits.input_bytes = std::min(config.limits.input_bytes, allowed_memory() / 2);
+  for (const Kind& kind : kinds.all()) {
+    if (kind.runnable()) config.kinds.push_back(static_cast<const KindDescriptor&>(kind));
+  }
+  if (spec.streams) config.streams = read_streams(*spec.streams, kinds).value();
+  return config;
+}
+
+std::unique_ptr<Transport> open_transport(const NodeOptions& options, Incarnation incarnation) {
+  const NodeSpec& spec = options.spec;
+  if (!options.serves) {
+    if (!spec.parent.empty()) throw Error("node '{}' has a parent, so it must serve", spec.name);
+    return std::make_unique<NoSockets>();
+  }
+  TransportConfig config{spec.name, incarnation, spec.listen, spec.parent, options.parent_address};
+  if (options.emulates_link && (spec.link.latency || spec.link.bandwidth)) config.emulated_link = spec.link;
+  return Transport::open(config).value();
+}
+
+}  // namespace canopy
