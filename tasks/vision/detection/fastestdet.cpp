@@ -45,8 +45,10 @@ class FastestDetHead final : public Head {
       float objectness = 0;
       if (const Box* target = targets[cell]) {
         const Box predicted = box_at(values, cell);
-        objectness = iou(predicted, *target);
-        total += fit_box(values, cell, box_loss(predicted, *target), gradient);
+        // A teacher's box counts as far as the teacher is sure of it.
+        const float trust = std::min(1.0F, target->score / kSureScore);
+        objectness = trust * iou(predicted, *target);
+        total += fit_box(values, cell, box_loss(predicted, *target), trust * kBoxWeight, gradient);
         const int label = at(kClasses + target->label, cell);
         total += negative_log(values[label], gradient[label]);
       }
@@ -60,6 +62,7 @@ class FastestDetHead final : public Head {
   static constexpr int kClasses = 5;
   static constexpr float kObjectnessPower = 0.6F;
   static constexpr float kBoxWeight = 5;
+  static constexpr float kSureScore = 0.7F;
 
   static float sigmoid(float x) { return 1 / (1 + std::exp(-x)); }
 
@@ -95,16 +98,17 @@ class FastestDetHead final : public Head {
     return targets;
   }
 
-  float fit_box(const float* values, int cell, const BoxLoss& fit, std::span<float> gradient) const {
+  float fit_box(const float* values, int cell, const BoxLoss& fit, float weight,
+                std::span<float> gradient) const {
     const std::array<float, 4> scales = {cell_width(), cell_height(), static_cast<float>(input_.width),
                                          static_cast<float>(input_.height)};
     for (int i = 0; i < 4; ++i) {
       const float raw = values[at(kBox + i, cell)];
       const float activation_slope =
           i < 2 ? 1 - std::tanh(raw) * std::tanh(raw) : sigmoid(raw) * sigmoid(-raw);
-      gradient[at(kBox + i, cell)] += kBoxWeight * fit.slope[i] * scales[i] * activation_slope;
+      gradient[at(kBox + i, cell)] += weight * fit.slope[i] * scales[i] * activation_slope;
     }
-    return kBoxWeight * fit.loss;
+    return weight * fit.loss;
   }
 
   int classes_;
@@ -122,7 +126,7 @@ Family fastestdet_family() {
           .make_head = [](const HeadSetup& setup) -> std::unique_ptr<Head> {
             return std::make_unique<FastestDetHead>(setup);
           },
-          .training = TrainingDefaults{.epochs = 6, .learning_rate = 3e-4}};
+          .training = TrainingDefaults{.epochs = 6, .learning_rate = 5e-4}};
 }
 
 }  // namespace canopy
