@@ -76,7 +76,8 @@ Result<Image> decode_image(std::string_view bytes) {
     if (id == AV_CODEC_ID_MJPEG && !is_whole_jpeg(bytes)) throw Error("the JPEG image is truncated");
     if (bytes.size() > kLargestValue) throw Error("larger than the limit of {}", format_size(kLargestValue));
     const auto codec = ffmpeg::new_codec(avcodec_find_decoder(id));
-    codec->err_recognition = AV_EF_EXPLODE | AV_EF_CRCCHECK;
+    // A strict TIFF decoder refuses every tag that it does not know.
+    if (id != AV_CODEC_ID_TIFF) codec->err_recognition = AV_EF_EXPLODE | AV_EF_CRCCHECK;
     constexpr std::string_view kFailure = "the image is corrupt, truncated or too large";
     check(avcodec_open2(codec.get(), nullptr, nullptr), kFailure);
 

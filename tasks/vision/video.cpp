@@ -115,7 +115,9 @@ double declared_seconds(const Demuxer& demuxer) {
   const AVFormatContext& format = demuxer.format();
   // FFmpeg shortens an AVI's duration to suit the size of the file.
   if (std::string_view(format.iformat->name) == "avi") {
-    return static_cast<double>(demuxer.stream().nb_frames) * av_q2d(demuxer.stream().time_base);
+    constexpr std::int64_t kWrittenToAPipe = 1 << 30;
+    const std::int64_t ticks = demuxer.stream().nb_frames;
+    return ticks < kWrittenToAPipe ? static_cast<double>(ticks) * av_q2d(demuxer.stream().time_base) : 0;
   }
   if (format.duration_estimation_method != AVFMT_DURATION_FROM_STREAM) return 0;
   return static_cast<double>(format.duration) / AV_TIME_BASE;
@@ -165,10 +167,12 @@ class VideoReader final : public FrameReader {
 
   std::optional<double> rate() const override {
     const AVStream& stream = demuxer_.stream();
+    // Either may be no more than the rate at which the container's clock ticks.
+    std::optional<double> least;
     for (const AVRational rate : {stream.avg_frame_rate, stream.r_frame_rate}) {
-      if (rate.num > 0 && rate.den > 0) return av_q2d(rate);
+      if (rate.num > 0 && rate.den > 0) least = std::min(av_q2d(rate), least.value_or(av_q2d(rate)));
     }
-    return std::nullopt;
+    return least;
   }
 
   std::optional<std::uint64_t> length() const override {

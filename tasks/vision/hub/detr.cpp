@@ -125,7 +125,8 @@ ModelGraph build_detr(const Safetensors& weights, InputSize size) {
   for (int i = 0; i < kLayers; ++i) {
     const std::string layer = fmt::format("model.decoder.layers.{}", i);
     x = net.self_attend(x, queries, layer);
-    x = net.feed_forward(net.attend(x, net.sum(x, queries), keys, memory, layer + ".encoder_attn"), layer);
+    x = net.attend(x, net.sum(x, queries), keys, memory, fmt::format("{}.encoder_attn", layer));
+    x = net.feed_forward(x, layer);
   }
   x = net.normalise(x, "model.decoder.layernorm");
 

@@ -11,6 +11,7 @@ constexpr std::int64_t kHeadChannels = 64;
 
 class FreshLayers {
  public:
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): every fetch is to give the same file
   explicit FreshLayers(ModelGraph& graph) : graph_(graph) {}
 
   // With a `gain` of 1, the weights keep the scale of a rectified input.
@@ -28,7 +29,7 @@ class FreshLayers {
 
  private:
   ModelGraph& graph_;
-  std::mt19937 random_;  // NOLINT(bugprone-random-generator-seed): every fetch is to give the same file
+  std::mt19937 random_;
 };
 
 }  // namespace
