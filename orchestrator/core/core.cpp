@@ -188,7 +188,8 @@ struct Core::State {
                    [&](Chunk& whole) { on_whole_value(whole); },
                    [&](Want& want) {
                      if (const auto value = store.find_pinned(want.digest)) {
-                       outbound.send(way_back, {.purpose = Chunk::For::cache, .digest = want.digest}, *value,
+                       outbound.send(way_back, want.path,
+                                     {.purpose = Chunk::For::cache, .digest = want.digest}, *value,
                                      want.urgent);
                      }
                    },

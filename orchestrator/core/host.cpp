@@ -57,11 +57,7 @@ void Host::install(std::unique_ptr<Part> admitted) {
   if (offer.expires < kForever) {
     part.expiry.set(context_.timers, offer.release + offer.expires, [this, &part] { expire(part); });
   }
-  for (std::size_t slot = 0; slot < part.inputs.size(); ++slot) {
-    if (!part.inputs[slot] && offer.inputs[slot].via == OfferedInput::Via::digest) {
-      inbound_.fetch(offer.way_back, offer.inputs[slot].digest, !part.is_background());
-    }
-  }
+  fetch_inputs(part);
 
   for (const std::uint32_t index : part.order) {
     Job& job = part.jobs[index];
@@ -74,6 +70,14 @@ void Host::install(std::unique_ptr<Part> admitted) {
   }
   if (!part.committed) return;
   for (const std::uint32_t index : part.order) satisfy(part.jobs[index]);
+}
+
+void Host::fetch_inputs(const Part& part) {
+  for (std::size_t slot = 0; slot < part.inputs.size(); ++slot) {
+    const OfferedInput& input = part.offer.inputs[slot];
+    if (!part.inputs[slot] && input.via == OfferedInput::Via::digest)
+      inbound_.fetch(part.offer, input.digest, !part.is_background());
+  }
 }
 
 void Host::on_commit(const Route& way_back, const Commit& commit) {
@@ -104,7 +108,7 @@ void Host::on_deliver(const Route& way_back, Deliver&& request) {
 }
 
 void Host::deliver(const Part& part, const Deliver& request) {
-  outbound_.send(request.route,
+  outbound_.send(request.route, request.path,
                  {.purpose = Chunk::For::input, .part = request.consumer, .slot = request.slot},
                  part.jobs.back().output, !part.is_background());
 }
@@ -233,7 +237,7 @@ void Host::succeed(Job& job, Value&& output) {
   const std::vector<std::uint32_t>& outputs = part.graph().outputs;
   for (std::uint32_t slot = 0; slot < outputs.size(); ++slot) {
     if (outputs[slot] != job.index) continue;
-    outbound_.send(part.offer.way_back,
+    outbound_.send(part.offer.way_back, part.offer.path,
                    {.purpose = Chunk::For::output, .part = part.offer.part, .slot = slot}, job.output,
                    !part.is_background());
   }
@@ -319,14 +323,7 @@ void Host::beat() {
   release_remote_parts_if([&](const Part& part) {
     return context_.now - part.lease_renewed > (part.committed ? kLease : kLeaseOfHold);
   });
-  for (const PartId& id : remote_parts_) {
-    const Part& part = *parts_.at(id);
-    for (std::size_t slot = 0; slot < part.inputs.size(); ++slot) {
-      if (!part.inputs[slot] && part.offer.inputs[slot].via == OfferedInput::Via::digest) {
-        inbound_.fetch(part.offer.way_back, part.offer.inputs[slot].digest, !part.is_background());
-      }
-    }
-  }
+  for (const PartId& id : remote_parts_) fetch_inputs(*parts_.at(id));
 }
 
 }  // namespace canopy

@@ -43,6 +43,7 @@ class Host {
   Part* find_or_report_gone(const Route& way_back, const PartId& id);
   template <class Predicate>
   void release_remote_parts_if(Predicate&& predicate);
+  void fetch_inputs(const Part& part);
   void supply(Part& part, std::uint32_t slot, const Value& value);
   void satisfy(Job& job);
   void start_deferred();

@@ -11,10 +11,10 @@ constexpr Duration kAssemblyPatience = 10min;
 
 }  // namespace
 
-void Inbound::fetch(const Route& owner, const Digest& digest, bool urgent) {
+void Inbound::fetch(const Offer& offer, const Digest& digest, bool urgent) {
   const auto [entry, is_new] = fetches_.try_emplace(digest, Fetch{urgent, 0, context_.now});
   if (!is_new && (!urgent || std::exchange(entry->second.urgent, true))) return;
-  peers_.send_along(owner, Want{digest, urgent});
+  peers_.send_along(offer.way_back, Want{digest, urgent, offer.path});
 }
 
 ByteCount Inbound::received(const Digest& digest) const {

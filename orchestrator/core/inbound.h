@@ -14,7 +14,8 @@ class Inbound {
  public:
   Inbound(Context& context, Peers& peers) : context_(context), peers_(peers) {}
 
-  void fetch(const Route& owner, const Digest& digest, bool urgent);
+  // Asks the owner that made the offer.
+  void fetch(const Offer& offer, const Digest& digest, bool urgent);
   bool is_fetching(const Digest& digest) const { return fetches_.contains(digest); }
   // Of a value that is being fetched.
   ByteCount received(const Digest& digest) const;

@@ -134,7 +134,7 @@ void Intake::prefetch(const Part& part) {
     if (!part.inputs[slot] && input.via == OfferedInput::Via::digest &&
         input.size < context_.config.limits.cache_bytes &&
         (part.offer.stream != 0 || part.graph().inputs[slot].resident)) {
-      inbound_.fetch(part.offer.way_back, input.digest, false);
+      inbound_.fetch(part.offer, input.digest, false);
     }
   }
 }

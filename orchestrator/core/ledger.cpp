@@ -103,8 +103,11 @@ void Ledger::start(OwnedPart& part, bool output_leaves_node) {
   part.placement.pus.clear();
   for (const std::uint32_t slot : part.slots_to_deliver) {
     const OwnedPart& parent = *run.tasks[run.graph->tasks[*part.task].after[slot].index].part;
-    peers_.send_along(parent.placement.route,
-                      Deliver{id(parent), id(part), slot, route_between(parent.placement, part.placement)});
+    const Placement& from = parent.placement;
+    const Placement& to = part.placement;
+    const Path path{from.path.round_trip + to.path.round_trip,
+                    narrowest(from.path.bandwidth, to.path.bandwidth)};
+    peers_.send_along(from.route, Deliver{id(parent), id(part), slot, route_between(from, to), path});
   }
   if (part.mode == Offer::Mode::hold)
     peers_.send_along(part.placement.route, Commit{id(part), output_leaves_node});

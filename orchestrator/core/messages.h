@@ -168,12 +168,14 @@ struct Deliver {
   PartId consumer;
   std::uint32_t slot = 0;
   Route route;  // from the producer; empty if the consumer is on the same node
+  Path path;    // along that route, at worst
 };
 
 // Asks the owner for an input that was offered by its digest.
 struct Want {
   Digest digest{};
   bool urgent = false;
+  Path path;
 };
 
 struct Chunk {

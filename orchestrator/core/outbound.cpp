@@ -17,7 +17,7 @@ constexpr Duration kFlowShelfLife = 30s;
 
 }  // namespace
 
-void Outbound::send(const Route& route, Chunk address, const Value& value, bool urgent) {
+void Outbound::send(const Route& route, const Path& path, Chunk address, const Value& value, bool urgent) {
   address.layout = value.layout();
   address.size = value.size();
   if (route.empty()) {
@@ -25,7 +25,7 @@ void Outbound::send(const Route& route, Chunk address, const Value& value, bool 
     context_.loopback.emplace_back(std::move(address));
     return;
   }
-  Flow& flow = flow_to(route);
+  Flow& flow = flows_[route];
   auto& transfers = flow.transfers;
   if (address.purpose == Chunk::For::cache) {
     const auto same = std::ranges::find_if(transfers, [&](const Transfer& transfer) {
@@ -36,31 +36,26 @@ void Outbound::send(const Route& route, Chunk address, const Value& value, bool 
       return;
     }
   }
-  if (transfers.empty()) {
-    flow.busy_since = context_.now;
-    flow.confirmed_since = 0;
-  }
+  if (transfers.empty()) begin_busy_period(route, path, flow);
   address.transfer = context_.new_id();
   const auto place = urgent ? std::ranges::find(transfers, false, &Transfer::urgent) : transfers.end();
   transfers.insert(place, {std::move(address), value, urgent});
   fill_window(route, flow);
 }
 
-Outbound::Flow& Outbound::flow_to(const Route& route) {
-  const auto [entry, is_new] = flows_.try_emplace(route);
-  Flow& flow = entry->second;
-  flow.last_active = context_.now;
-  if (!is_new) return flow;
-  flow.least_window = kLeastWindow;
-  flow.window = kFirstWindow;
-  const Peer* peer = peers_.first_hop(route);
-  if (const auto bandwidth = peer != nullptr ? peer->link.bandwidth(context_.now) : std::nullopt) {
-    const double fills_link = *bandwidth * to_seconds(peer->link.round_trip() + kTolerableQueue);
-    flow.window = std::clamp(fills_link, kLeastWindow, kLargestWindow);
-    // Further on there may be a narrower link.
-    if (route.size() == 1 && peer->link.declared().bandwidth) flow.least_window = flow.window;
+void Outbound::begin_busy_period(const Route& route, const Path& path, Flow& flow) {
+  flow.last_active = flow.busy_since = context_.now;
+  flow.confirmed_since = 0;
+  if (path.bandwidth) {
+    flow.window = std::clamp(*path.bandwidth * to_seconds(path.round_trip + kTolerableQueue), kLeastWindow,
+                             kLargestWindow);
+  } else if (flow.window == 0) {
+    flow.window = kFirstWindow;
   }
-  return flow;
+  // Only a declared link is sure to be no narrower than it was said to be.
+  const Peer* peer = peers_.first_hop(route);
+  const bool sure = route.size() == 1 && peer != nullptr && peer->link.declared().bandwidth;
+  flow.least_window = sure ? flow.window : kLeastWindow;
 }
 
 void Outbound::fill_window(const Route& route, Flow& flow) {

@@ -16,7 +16,7 @@ class Outbound {
   Outbound(Context& context, Peers& peers) : context_(context), peers_(peers) {}
 
   // `address` says what the value is for. Urgent values overtake the others.
-  void send(const Route& route, Chunk address, const Value& value, bool urgent);
+  void send(const Route& route, const Path& path, Chunk address, const Value& value, bool urgent);
   void on_credit(const Route& way_back, const Credit& credit);
   // Sends again what has stalled, and gives up on what has stalled for long.
   void beat();
@@ -51,7 +51,7 @@ class Outbound {
     ByteCount confirmed_since = 0;
   };
 
-  Flow& flow_to(const Route& route);
+  void begin_busy_period(const Route& route, const Path& path, Flow& flow);
   void fill_window(const Route& route, Flow& flow);
   void adapt_window(Flow& flow, ByteCount confirmed, Duration delay);
   void measure_link(const Route& route, Flow& flow);

@@ -56,7 +56,7 @@ std::optional<std::string> Peers::reason_to_refuse(PeerId id, Incarnation incarn
 }
 
 Peer* Peers::join(PeerId id, Incarnation incarnation, const Heartbeat& heartbeat) {
-  lose(id, "it restarted");
+  if (peers_.contains(id)) lose(id, "it restarted");
   const auto rival = std::ranges::find_if(peers_, [&](const auto& entry) {
     return entry.first != kParent && entry.second.name == heartbeat.name;
   });

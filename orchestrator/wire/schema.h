@@ -73,8 +73,8 @@ TABLE(Release, F(part));
 TABLE(Probe, F(part));
 TABLE(Gone, F(part));
 TABLE(Done, F(part), F(outcome), F(reason), F(starts), F(output), F(value), F(missed));
-TABLE(Deliver, F(part), F(consumer), F(slot), F(route));
-TABLE(Want, F(digest), F(urgent));
+TABLE(Deliver, F(part), F(consumer), F(slot), F(route), F(path));
+TABLE(Want, F(digest), F(urgent), F(path));
 TABLE(Chunk, F(transfer), F(purpose), F(digest), F(part), F(slot), F(layout), F(size), F(offset), F(piece));
 TABLE(Credit, F(transfer), F(received), F(refused));
 

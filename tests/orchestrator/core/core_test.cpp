@@ -439,10 +439,11 @@ TEST(Streams, ARetrainedModelIsSwappedInBetweenFramesAndSeenFromAbove) {
                   Cluster::graph("{deadline: 100ms, inputs: [model], outputs: [d], tasks: [{id: d, kind: "
                                  "learned, time: 50ms, after: model}]}")};
     stream.graph.inputs[0] = {"model", Value("v"), true};
-    stream.retraining = {Cluster::graph("{inputs: [student], outputs: [r], tasks: [{id: r, kind: learned, "
-                                        "time: 2s, after: [student, student]}]}"),
-                         0, 0};
-    stream.retraining->graph.inputs[0].value = Value("v");
+    stream.retraining = {
+        Cluster::graph("{inputs: [student, more], outputs: [r], tasks: [{id: r, kind: learned, "
+                       "time: 2s, after: [student, more]}]}"),
+        0, 0};
+    for (GraphInput& input : stream.retraining->graph.inputs) input.value = Value("v");
     config.streams.push_back(stream);
   });
   cluster.request("cloud", Watch{});
