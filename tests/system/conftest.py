@@ -33,7 +33,9 @@ class Canopy:
         return {"args": [PROGRAM, *map(str, arguments)], "env": environment, "cwd": self.folder, "text": True}
 
     def run(self, *arguments, home=None, timeout=120):
-        return subprocess.run(**self._options(arguments, home), capture_output=True, timeout=timeout, check=False)
+        return subprocess.run(
+            **self._options(arguments, home), capture_output=True, timeout=timeout, check=False
+        )
 
     def lines(self, *arguments, **options):
         """The JSON lines of a command that got as far as printing some."""
@@ -45,7 +47,9 @@ class Canopy:
         """Standard error goes to the file `process.log`."""
         log = self.folder / f"process{len(self.processes)}.log"
         with log.open("w") as errors:
-            process = subprocess.Popen(**self._options(arguments, home), stdout=subprocess.PIPE, stderr=errors)
+            process = subprocess.Popen(
+                **self._options(arguments, home), stdout=subprocess.PIPE, stderr=errors
+            )
         process.log = log
         self.processes.append(process)
         return process
