@@ -1,0 +1,113 @@
+"""Runs one workload on a Dask cluster of two one-thread workers, and prints one number. run.py starts it."""
+
+import logging
+import os
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import distributed
+from subjects import resident_bytes
+
+
+def nothing(*_: object) -> None:
+    pass
+
+
+def echo(payload: bytes) -> bytes:
+    return payload
+
+
+def burn_a_millisecond() -> None:
+    end = time.thread_time() + 0.001
+    while time.thread_time() < end:
+        pass
+
+
+def seconds_of(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def median_seconds(repeats: int, work: Callable[[], object]) -> float:
+    for _ in range(repeats // 10):
+        work()
+    return statistics.median(seconds_of(work) for _ in range(repeats))
+
+
+def run_chain(client: Any, length: int) -> None:
+    last = None
+    for _ in range(length):
+        last = client.submit(nothing, last, pure=False)
+    client.gather(last)
+
+
+def share_on_time(client: Any, sensors: int, seconds: int) -> float:
+    frames = sensors * 10 * seconds
+    ends: list[list[float]] = [[] for _ in range(frames)]
+    start = time.monotonic() + 0.05
+    releases = [start + 0.1 * frame / sensors for frame in range(frames)]
+    futures = []
+    for release, frame_ends in zip(releases, ends, strict=True):
+        if time.monotonic() > releases[-1] + 0.1:
+            break  # no frame can be on time any more
+        time.sleep(max(0.0, release - time.monotonic()))
+        for _ in range(3):
+            futures.append(client.submit(burn_a_millisecond, pure=False))
+            futures[-1].add_done_callback(lambda _, times=frame_ends: times.append(time.monotonic()))
+        del futures[:-3000]
+    time.sleep(0.1)
+    on_time = [
+        len(times) == 3 and max(times) <= release + 0.1 for release, times in zip(releases, ends, strict=True)
+    ]
+    return sum(on_time) / frames
+
+
+def measure(client: Any, workload: str, numbers: list[int]) -> float:
+    second = [sorted(client.nthreads())[1]]
+    match workload:
+        case "round-trip":
+            return median_seconds(200, lambda: client.submit(nothing, pure=False).result())
+        case "second-node":
+            return median_seconds(200, lambda: client.submit(nothing, pure=False, workers=second).result())
+        case "independent":
+            return 10_000 / seconds_of(lambda: client.gather(client.map(nothing, range(10_000), pure=False)))
+        case "chain":
+            return seconds_of(lambda: run_chain(client, 1000))
+        case "megabyte":
+            payload = b"x" * 1_000_000
+            return median_seconds(
+                50, lambda: client.submit(echo, payload, pure=False, workers=second).result()
+            )
+        case "memory":
+            time.sleep(2)
+            return max(map(resident_bytes, client.run(os.getpid).values()))
+        case "sensors":
+            return share_on_time(client, *numbers)
+    raise SystemExit(f"unknown workload '{workload}'")
+
+
+def main() -> None:
+    workload, numbers = sys.argv[1], list(map(int, sys.argv[2:]))
+    dask: Any = distributed  # it is only partly annotated
+    started = time.monotonic()
+    with (
+        dask.LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+            silence_logs=logging.CRITICAL,
+        ) as cluster,
+        dask.Client(cluster) as client,
+    ):
+        client.submit(nothing).result()
+        print(time.monotonic() - started if workload == "start" else measure(client, workload, numbers))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,76 @@
+// Runs one workload on one subject and prints one number. run.py starts it.
+
+#include <algorithm>
+#include <functional>
+#include <map>
+#include <span>
+
+#include "bench/subject.h"
+
+namespace canopy::bench {
+namespace {
+
+using namespace std::chrono_literals;
+
+double seconds_of(const std::function<void()>& work) {
+  const Instant start = now();
+  work();
+  return to_seconds(now() - start);
+}
+
+// After a tenth as many runs to warm up.
+double median_seconds(int repeats, const std::function<void()>& work) {
+  for (int i = 0; i <= repeats / 10; ++i) work();
+  std::vector<double> times(repeats);
+  std::ranges::generate(times, [&] { return seconds_of(work); });
+  std::ranges::sort(times);
+  return times[times.size() / 2];
+}
+
+double share_on_time(Subject& subject, int sensors, int seconds) {
+  std::vector<Instant> releases(static_cast<std::size_t>(sensors) * 10 * seconds);
+  const Instant start = now() + 50ms;
+  for (std::size_t i = 0; i < releases.size(); ++i) releases[i] = start + Duration(100ms) * i / sensors;
+  return static_cast<double>(subject.serve_frames(releases)) / static_cast<double>(releases.size());
+}
+
+double measure(Subject& subject, const std::string& workload, std::span<const std::string> numbers) {
+  if (workload == "first") return seconds_of([&] { subject.run_empty_task(); });
+  if (workload == "round-trip") return median_seconds(5000, [&] { subject.run_empty_task(); });
+  if (workload == "second-node") return median_seconds(3000, [&] { subject.run_on_second_node(""); });
+  if (workload == "independent")
+    return 10'000 / median_seconds(5, [&] { subject.run_independent_tasks(10'000); });
+  if (workload == "chain") return median_seconds(9, [&] { subject.run_chain(1000); });
+  if (workload == "megabyte") {
+    std::string payload(1'000'000, 'x');
+    int serial = 0;
+    return median_seconds(50, [&] {
+      fmt::format_to(payload.begin(), "{} {}", now().time_since_epoch().count(),
+                     ++serial);  // so that no cache has it
+      subject.run_on_second_node(payload);
+    });
+  }
+  if (workload == "sensors" && numbers.size() == 2)
+    return share_on_time(subject, std::stoi(numbers[0]), std::stoi(numbers[1]));
+  throw Error("unknown workload '{}'", workload);
+}
+
+double run(const std::vector<std::string>& words) {
+  if (words.size() < 2)
+    throw Error("usage: bench-driver canopy|background|zeromq WORKLOAD [NUMBER...], or traverser TASKS");
+  if (words[0] == "traverser") return time_traverser(std::stoi(words[1]));
+  const auto subject = words[0] == "zeromq" ? start_bare_zeromq() : connect_to_canopy(words[0] == "canopy");
+  return measure(*subject, words[1], std::span(words).subspan(2));
+}
+
+}  // namespace
+}  // namespace canopy::bench
+
+int main(int argc, char** argv) {
+  const auto figure = canopy::attempt([&] { return canopy::bench::run({argv + 1, argv + argc}); });
+  if (!figure) {
+    fmt::print(stderr, "{}\n", figure.error().what());
+    return 1;
+  }
+  fmt::print("{}\n", *figure);
+}

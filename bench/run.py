@@ -1,0 +1,127 @@
+"""Runs the benchmarks, with the subjects interleaved, and prints a table. docs/performance.md has the method."""
+
+import argparse
+import json
+import os
+import statistics
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from subjects import DRIVER, figure_from, measure
+
+SUBJECTS = {"canopy": "Canopy", "background": "Canopy, no deadline", "dask": "Dask", "zeromq": "Bare ZeroMQ"}
+EVERY_SUBJECT = tuple(SUBJECTS)
+Figures = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Effort:
+    rounds: int
+    sensor_seconds: int
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    title: str
+    run: Callable[[Effort], Figures]
+    scale: float
+    unit: str
+
+
+def medians(workload: str, subjects: tuple[str, ...] = EVERY_SUBJECT) -> Callable[[Effort], Figures]:
+    def run(effort: Effort) -> Figures:
+        rounds = [{subject: measure(subject, workload) for subject in subjects} for _ in range(effort.rounds)]
+        return {subject: statistics.median(figures[subject] for figures in rounds) for subject in subjects}
+
+    return run
+
+
+def most_sensors(subject: str, effort: Effort) -> int:
+    def serves(sensors: int, seconds: int) -> bool:
+        share = measure(subject, "sensors", sensors, seconds)
+        print(f"  {subject}: {share:.1%} on time with {sensors} sensors for {seconds} s", file=sys.stderr)
+        return share >= 0.99
+
+    def serves_in_most_rounds(sensors: int) -> bool:
+        verdicts: list[bool] = []
+        while max(verdicts.count(True), verdicts.count(False)) <= effort.rounds // 2:
+            verdicts.append(serves(sensors, effort.sensor_seconds))
+        return verdicts[-1]
+
+    # Short runs find the edge, and only full ones count.
+    served, too_many = 0, len(os.sched_getaffinity(0)) * 100 // 3 + 1
+    while too_many - served > 1:
+        middle = (served + too_many) // 2
+        served, too_many = (middle, too_many) if serves(middle, 3) else (served, middle)
+    while served > 0 and not serves_in_most_rounds(served):
+        served -= 1
+    return served
+
+
+def sensors(effort: Effort) -> Figures:
+    return {subject: most_sensors(subject, effort) for subject in ("canopy", "dask", "zeromq")}
+
+
+def overload(effort: Effort) -> Figures:
+    return {
+        subject: measure(subject, "sensors", 100, effort.sensor_seconds)
+        for subject in ("canopy", "dask", "zeromq")
+    }
+
+
+def traverser(effort: Effort) -> Figures:
+    return {
+        "canopy": statistics.median(figure_from(DRIVER, "traverser", 100_000) for _ in range(effort.rounds))
+    }
+
+
+BENCHMARKS = {
+    "round-trip": Benchmark("Empty task, submit to result", medians("round-trip"), 1e6, " us"),
+    "second-node": Benchmark("The same on a second node", medians("second-node"), 1e6, " us"),
+    "independent": Benchmark("10,000 independent empty tasks", medians("independent"), 1, "/s"),
+    "chain": Benchmark("Chain of 1,000", medians("chain"), 1e3, " ms"),
+    "megabyte": Benchmark("1 MB to a second node and back", medians("megabyte"), 1e3, " ms"),
+    "memory": Benchmark("Idle memory of a node (RSS)", medians("memory", ("canopy", "dask")), 1e-6, " MB"),
+    "start": Benchmark("Start to first result", medians("start", ("canopy", "dask")), 1e3, " ms"),
+    "sensors": Benchmark("Sensors served", sensors, 1, ""),
+    "overload": Benchmark("Frames on time with 100 sensors", overload, 100, "%"),
+    "traverser": Benchmark("Traverser, 100,000 tasks", traverser, 1e3, " ms"),
+}
+
+
+def cell(benchmark: Benchmark, figure: float | None) -> str:
+    if figure is None:
+        return ""
+    rounded = float(f"{figure * benchmark.scale:.3g}")
+    return f"{rounded:,.10g}{benchmark.unit}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help=f"any of {', '.join(BENCHMARKS)}; default: all"
+    )
+    parser.add_argument("--quick", action="store_true", help="one round, and 3 s of sensors")
+    parser.add_argument("--json", action="store_true", help="a line for each benchmark, in seconds and bytes")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - set(BENCHMARKS):
+        parser.error(f"no benchmark is named {', '.join(sorted(unknown))}")
+    effort = Effort(1, 3) if arguments.quick else Effort(3, 20)
+
+    rows = [["", *SUBJECTS.values()], ["---"] * (len(SUBJECTS) + 1)]
+    for name in arguments.names or BENCHMARKS:
+        print(f"{name}...", file=sys.stderr)
+        benchmark = BENCHMARKS[name]
+        figures = benchmark.run(effort)
+        rows.append([benchmark.title, *(cell(benchmark, figures.get(subject)) for subject in SUBJECTS)])
+        if arguments.json:
+            print(json.dumps({"name": name, **figures}), flush=True)
+    if not arguments.json:
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        for row in rows:
+            print("|", " | ".join(text.ljust(width) for text, width in zip(row, widths, strict=True)), "|")
+
+
+if __name__ == "__main__":
+    main()
