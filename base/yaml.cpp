@@ -1,28 +1,18 @@
 #include "base/yaml.h"
 
 #include <fmt/ranges.h>
-#include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <deque>
 #include <numeric>
-#include <sstream>
-#include <unordered_map>
-#include <unordered_set>
 
-#include "base/files.h"
 #include "base/json.h"
+#include "base/yaml_node.h"
 
 namespace canopy {
 namespace {
-
-constexpr ByteCount kLargestFile = 256'000'000;
-constexpr std::size_t kDeepestNesting = 64;
-// Aliases can make a short text stand for an enormous tree.
-constexpr std::uint64_t kMostValues = 50'000'000;
 
 std::size_t edit_distance(std::string_view from, std::string_view to) {
   std::vector<std::size_t> row(to.size() + 1);
@@ -38,144 +28,6 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
 }
 
 }  // namespace
-
-struct Yaml::Node {
-  enum class Type { null, scalar, list, map };
-
-  Type type;
-  const std::filesystem::path* file;
-  int line;
-  int column;
-  std::string scalar;
-  std::vector<const Node*> children;  // of a map: key, value, key, value...
-  std::uint64_t expanded_count = 1;
-  std::size_t depth = 0;
-  bool complete = true;
-
-  [[noreturn]] void fail(std::string_view cause) const { throw Error("{}: {}", place(), cause); }
-  std::string place() const { return fmt::format("{}:{}:{}", file->string(), line, column); }
-};
-
-// Builds the tree from the parser's events, and owns it.
-struct Yaml::Builder : YAML::EventHandler {
-  std::filesystem::path file;
-  std::deque<Node> nodes;
-  std::vector<Node*> open;
-  std::unordered_map<YAML::anchor_t, const Node*> anchors;
-  const Node* root = nullptr;
-
-  Node& make(Node::Type type, const YAML::Mark& mark, YAML::anchor_t anchor) {
-    Node& node = nodes.emplace_back(Node{type, &file, mark.line + 1, mark.column + 1});
-    if (anchor != YAML::NullAnchor) anchors[anchor] = &node;
-    return node;
-  }
-
-  void attach(const Node& node) {
-    if (open.empty()) {
-      if (node.type == Node::Type::null) return;
-      if (root != nullptr) node.fail("a second document starts here; a file holds one");
-      root = &node;
-      return;
-    }
-    Node& parent = *open.back();
-    parent.children.push_back(&node);
-    parent.expanded_count += node.expanded_count;
-    parent.depth = std::max(parent.depth, node.depth + 1);
-    if (parent.expanded_count > kMostValues) parent.fail(fmt::format("more than {} values", kMostValues));
-    if (parent.depth > kDeepestNesting) parent.fail(fmt::format("nested more than {} deep", kDeepestNesting));
-  }
-
-  void begin(Node::Type type, const YAML::Mark& mark, YAML::anchor_t anchor) {
-    open.push_back(&make(type, mark, anchor));
-    open.back()->complete = false;
-  }
-
-  void end() {
-    Node& node = *open.back();
-    open.pop_back();
-    node.complete = true;
-    attach(node);
-  }
-
-  static void resolve_keys(Node& map) {
-    std::vector<const Node*> entries;
-    std::vector<const Node*> merged;
-    std::unordered_set<std::string_view> seen;
-    for (std::size_t i = 0; i < map.children.size(); i += 2) {
-      const Node* key = map.children[i];
-      const Node* value = map.children[i + 1];
-      if (key->type != Node::Type::scalar) key->fail("a key must be plain text");
-      if (!seen.insert(key->scalar).second) key->fail(fmt::format("duplicate key '{}'", key->scalar));
-      if (key->scalar != "<<") {
-        entries.insert(entries.end(), {key, value});
-      } else {
-        merged = value->type == Node::Type::list ? value->children : std::vector{value};
-      }
-    }
-    for (const Node* source : merged) {
-      if (source->type != Node::Type::map) source->fail("only a map can be merged with <<");
-      for (std::size_t i = 0; i < source->children.size(); i += 2) {
-        if (!seen.insert(source->children[i]->scalar).second) continue;
-        entries.insert(entries.end(), {source->children[i], source->children[i + 1]});
-      }
-    }
-    map.children = std::move(entries);
-  }
-
-  void OnDocumentStart(const YAML::Mark&) override {}
-  void OnDocumentEnd() override {}
-  void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
-    attach(make(Node::Type::null, mark, anchor));
-  }
-  void OnAlias(const YAML::Mark&, YAML::anchor_t anchor) override {
-    const Node& target = *anchors.at(anchor);
-    if (!target.complete) target.fail("this value contains an alias of itself");
-    attach(target);
-  }
-  void OnScalar(const YAML::Mark& mark, const std::string&, YAML::anchor_t anchor,
-                const std::string& text) override {
-    Node& node = make(Node::Type::scalar, mark, anchor);
-    node.scalar = text;
-    attach(node);
-  }
-  void OnSequenceStart(const YAML::Mark& mark, const std::string&, YAML::anchor_t anchor,
-                       YAML::EmitterStyle::value) override {
-    begin(Node::Type::list, mark, anchor);
-  }
-  void OnSequenceEnd() override { end(); }
-  void OnMapStart(const YAML::Mark& mark, const std::string&, YAML::anchor_t anchor,
-                  YAML::EmitterStyle::value) override {
-    begin(Node::Type::map, mark, anchor);
-  }
-  void OnMapEnd() override {
-    resolve_keys(*open.back());
-    end();
-  }
-};
-
-Result<Yaml> Yaml::load(const std::filesystem::path& path) {
-  const auto text = read_file(path, kLargestFile);
-  if (!text) return text.error();
-  return parse(*text, path);
-}
-
-Result<Yaml> Yaml::parse(const std::string& text, const std::filesystem::path& name) {
-  return attempt([&] {
-    const auto builder = std::make_shared<Builder>();
-    builder->file = name;
-    std::istringstream stream(text);
-    try {
-      YAML::Parser parser(stream);
-      // yaml-cpp reports a stray comma at the top level as an endless run of empty documents.
-      for (int documents = 0; documents < 100 && parser.HandleNextDocument(*builder);) ++documents;
-    } catch (const YAML::Exception& error) {
-      throw Error("{}:{}:{}: not valid YAML: {}", name.string(), error.mark.line + 1, error.mark.column + 1,
-                  error.msg);
-    }
-    if (builder->root == nullptr) throw Error("{}:1:1: the file is empty", name.string());
-    return Yaml({builder, builder->root});
-  });
-}
 
 Yaml Yaml::child(const Node* node) const { return Yaml({node_, node}); }
 

@@ -46,6 +46,20 @@ TEST(Yaml, ErrorsNameThePlace) {
   EXPECT_THAT(error_of(Yaml::parse("a: 1\n---\na: 2\n", "g.yaml")), HasSubstr("second document"));
 }
 
+TEST(Yaml, ReadsJsonFilesWithPlaces) {
+  const Yaml document =
+      Yaml::parse("{\"a\": [1, 2.50],\r\n  \"b\": \"\\ud83d\\ude00\", \"c\": null}", "g.json").value();
+  EXPECT_EQ(document.at("a").json(), R"(["1","2.50"])");
+  EXPECT_EQ(document.at("a").items()[1].place(), "g.json:1:11");
+  EXPECT_EQ(document.at("b").place(), "g.json:2:8");
+  EXPECT_EQ(document.at("b").text(), "\U0001F600");
+  EXPECT_FALSE(document.find("c"));
+  EXPECT_THAT(error_of(Yaml::parse("{\"a\": 1,\n}", "g.json")),
+              HasSubstr("g.json:2:1: not valid JSON: syntax error"));
+  EXPECT_THAT(error_of(Yaml::parse(std::string(100'000, '['), "g.json")),
+              HasSubstr("nested more than 64 deep"));
+}
+
 TEST(Yaml, ResolvesMergeKeys) {
   const Yaml document = Yaml::parse("x: &x {a: 1, b: 2}\ny: {<<: *x, b: 03}\n", "g.yaml").value();
   EXPECT_EQ(document.at("y").json(), R"({"b":"03","a":"1"})");
