@@ -4,6 +4,7 @@ project(canopy VERSION 0.1.0 LANGUAGES C CXX)
 option(CANOPY_TESTS "Build the tests and benchmarks" ON)
 
 include(cmake/Canopy.cmake)
+enable_testing()
 
 # A folder may include only from those before it.
 add_subdirectory(base)
@@ -16,7 +17,6 @@ add_subdirectory(cli)
 add_subdirectory(examples)
 
 if(CANOPY_TESTS)
-  enable_testing()
   add_subdirectory(tests)
   add_subdirectory(bench)
 endif()
