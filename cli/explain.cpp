@@ -1,15 +1,15 @@
 #include <map>
 
 #include "base/json.h"
+#include "cli/client_arguments.h"
 #include "cli/commands.h"
-#include "cli/node_options.h"
 #include "cli/report_text.h"
 #include "hwgraph/names.h"
 
 namespace canopy::cli {
 namespace {
 
-struct Arguments : NodeOptions {
+struct Arguments : ClientArguments {
   std::optional<std::uint64_t> run;
 };
 

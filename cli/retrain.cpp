@@ -1,15 +1,15 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "cli/client_arguments.h"
 #include "cli/commands.h"
-#include "cli/node_options.h"
 #include "cli/report_text.h"
 #include "cli/stop_signal.h"
 
 namespace canopy::cli {
 namespace {
 
-struct Arguments : NodeOptions {
+struct Arguments : ClientArguments {
   std::string stream;
   std::string out;
 };

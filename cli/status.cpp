@@ -1,8 +1,8 @@
 #include <map>
 
 #include "base/json.h"
+#include "cli/client_arguments.h"
 #include "cli/commands.h"
-#include "cli/node_options.h"
 #include "cli/report_text.h"
 #include "hwgraph/names.h"
 
@@ -46,7 +46,7 @@ void print_tree(const std::vector<NodeStatus>& nodes) {
   }
 }
 
-int status(const NodeOptions& arguments) {
+int status(const ClientArguments& arguments) {
   const std::vector<NodeStatus> nodes = arguments.connect()->status().value();
   if (arguments.json) {
     print_line(fmt::format(R"({{"nodes": [{}]}})", comma_separated(nodes, node_json)));
@@ -59,7 +59,7 @@ int status(const NodeOptions& arguments) {
 }  // namespace
 
 Command status_command() {
-  const auto arguments = std::make_shared<NodeOptions>();
+  const auto arguments = std::make_shared<ClientArguments>();
   return {"status", "Show a node and its descendants", arguments->with({}),
           [arguments] { return status(*arguments); }};
 }

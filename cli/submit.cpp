@@ -2,8 +2,8 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "cli/client_arguments.h"
 #include "cli/commands.h"
-#include "cli/node_options.h"
 #include "cli/report_text.h"
 #include "cli/run_summary.h"
 #include "cli/stop_signal.h"
@@ -14,7 +14,7 @@
 namespace canopy::cli {
 namespace {
 
-struct Arguments : NodeOptions {
+struct Arguments : ClientArguments {
   std::string graph;
   std::optional<std::uint64_t> count;
   std::string rate;

@@ -1,5 +1,5 @@
+#include "cli/client_arguments.h"
 #include "cli/commands.h"
-#include "cli/node_options.h"
 #include "cli/report_text.h"
 #include "cli/run_summary.h"
 #include "cli/stop_signal.h"
@@ -7,7 +7,7 @@
 namespace canopy::cli {
 namespace {
 
-struct Arguments : NodeOptions {
+struct Arguments : ClientArguments {
   std::optional<std::uint64_t> count;
   std::string stream;
 };

@@ -3,13 +3,14 @@
 #include <string>
 #include <vector>
 
+#include "base/files.h"
 #include "cli/command.h"
 #include "orchestrator/client/client.h"
 
 namespace canopy::cli {
 
 // The options of every command that talks to a running node.
-struct NodeOptions {
+struct ClientArguments {
   std::string node;
   std::string token;
   bool json = false;
@@ -18,12 +19,16 @@ struct NodeOptions {
   std::vector<Option> with(std::vector<Option> own) {
     own.push_back({"--node", &node, "The node to talk to", true});
     own.push_back(
-        {"--token", &token, "From `canopy invite --client`, for a node elsewhere; needed only once"});
+        {"--token", &token, "From `canopy invite --client`, needed once; - reads it from standard input"});
     own.push_back({"--json", &json, "Print JSON"});
     return own;
   }
 
-  Result<Client> connect() const { return Client::connect(node, {.token = token}); }
+  Result<Client> connect() const {
+    constexpr ByteCount kLongestToken = 4096;
+    return Client::connect(node,
+                           {.token = token == "-" ? read_file("/dev/stdin", kLongestToken).value() : token});
+  }
 };
 
 }  // namespace canopy::cli

@@ -1,0 +1,303 @@
+#include "orchestrator/wire/codec.h"
+
+#include <sys/mman.h>
+
+#include <random>
+
+#include "orchestrator/wire/schema.h"
+#include "tests/support/support.h"
+
+namespace canopy::wire {
+namespace {
+
+using test::error_of;
+using testing::HasSubstr;
+
+// ---- Samples and descriptions that follow the schema, so that a new field is tested without more code.
+
+struct Anything {
+  template <class T>
+  operator T() const;
+};
+
+template <class T, class... Members>
+constexpr std::size_t member_count() {
+  if constexpr (requires { T{Members()..., Anything()}; }) {
+    return member_count<T, Members..., Anything>();
+  }
+  return sizeof...(Members);
+}
+
+template <class T, class Visit>
+void for_each_member(T& object, Visit visit) {
+  std::apply([&]<class... Fields>(Fields...) { (visit(object.*Fields::member), ...); },
+             Schema<std::remove_const_t<T>>::fields);
+}
+
+template <class T>
+concept IsOptional = requires(T optional) { optional.has_value(); };
+template <class T>
+concept IsList = !std::is_same_v<T, std::string> && requires(T list) { list.begin(); };
+
+// Gives every member a value that is not its default, and mostly not another's.
+class Filler {
+ public:
+  template <class T>
+  void fill(T& member) {
+    ++count_;
+    if constexpr (std::is_same_v<T, bool>) {
+      member = !member;
+    } else if constexpr (std::is_enum_v<T>) {
+      member = static_cast<T>(1);
+    } else if constexpr (std::is_floating_point_v<T>) {
+      member = 1.0 / (count_ + 1);
+    } else if constexpr (std::is_integral_v<T> || std::is_same_v<T, Duration>) {
+      member = T(count_ + 1);
+    } else if constexpr (std::is_same_v<T, Instant>) {
+      member = Instant(Duration(count_));
+    } else if constexpr (std::is_same_v<T, std::string>) {
+      member = fmt::format("text {}", count_) + '\0';
+    } else if constexpr (std::is_same_v<T, Value>) {
+      member = Value(fmt::format("{:08}", count_), {ElementType::i16, {2, 2}}).with_digest();
+    } else if constexpr (std::is_same_v<T, std::shared_ptr<const Graph>>) {
+      Graph graph;
+      fill(graph);
+      member = std::make_shared<const Graph>(graph);
+    } else if constexpr (IsOptional<T>) {
+      fill(member.emplace());
+    } else if constexpr (IsList<T>) {
+      if constexpr (requires { member.resize(2); }) member.resize(2);
+      for (auto& item : member) fill(item);
+    } else {
+      if constexpr (std::is_aggregate_v<T>) {
+        const std::size_t left_out = std::is_same_v<T, GraphInput> ? 1 : 0;
+        EXPECT_EQ(std::tuple_size_v<decltype(Schema<T>::fields)> + left_out, member_count<T>())
+            << typeid(T).name() << " has a member that schema.h does not list";
+      }
+      for_each_member(member, [this](auto& inner) { this->fill(inner); });
+      if constexpr (requires { member.layout = Layout(); }) {
+        member.layout = {ElementType::f32, {1000, count_}};
+        member.size = 4000 * count_;
+      }
+    }
+  }
+
+ private:
+  int count_ = 0;
+};
+
+template <class T>
+std::string show(const T& member) {
+  std::string text;
+  if constexpr (std::is_enum_v<T>) {
+    text = std::to_string(static_cast<int>(member));
+  } else if constexpr (std::is_same_v<T, Duration>) {
+    text = show(member.count());
+  } else if constexpr (std::is_same_v<T, Instant>) {
+    text = show(member.time_since_epoch());
+  } else if constexpr (std::is_same_v<T, Value>) {
+    text = std::string(member.text()) + show(member.layout()) + show(member.known_digest());
+  } else if constexpr (IsOptional<T> || std::is_same_v<T, std::shared_ptr<const Graph>>) {
+    text = member ? show(*member) : "none";
+  } else if constexpr (IsList<T>) {
+    for (const auto& item : member) text += show(item);
+  } else if constexpr (HasTable<T>) {
+    for_each_member(member, [&](const auto& inner) { text += show(inner); });
+  } else {
+    text = fmt::format("{}", member);
+  }
+  return "(" + text + ")";
+}
+
+std::string show(const Envelope& envelope) {
+  return show(envelope.message.index()) +
+         std::visit([](const auto& message) { return show(message); }, envelope.message) +
+         show(envelope.sender) + show(envelope.route) + show(envelope.trace);
+}
+
+template <class... Types>
+std::vector<Envelope> one_of_each(std::type_identity<std::variant<Types...>>) {
+  return {Envelope{Types{}}...};
+}
+
+std::vector<Envelope> full_samples() {
+  std::vector<Envelope> samples = one_of_each(std::type_identity<Message>());
+  for (Envelope& sample : samples) {
+    std::visit([](auto& message) { Filler().fill(message); }, sample.message);
+    sample = {sample.message, ~0ULL, {1, 2}, {3}};
+  }
+  return samples;
+}
+
+std::vector<std::byte> head_of(const Envelope& envelope) {
+  Encoder encoder;
+  const std::span<const std::byte> head = encoder.encode(envelope)->head;
+  return {head.begin(), head.end()};
+}
+
+std::shared_ptr<const Graph> graph_with_inputs(std::size_t count) {
+  return std::make_shared<const Graph>(Graph{.inputs = std::vector<GraphInput>(count)});
+}
+
+// Decodes what `build` makes by hand, as a faulty peer might.
+template <class Build>
+std::string fault_in(Build build) {
+  flatbuffers::FlatBufferBuilder builder;
+  const auto finish = [&]<class Table>(flatbuffers::Offset<Table> message) {
+    fb::FinishEnvelopeBuffer(
+        builder, fb::CreateEnvelope(builder, fb::MessageTraits<Table>::enum_value, message.Union()));
+  };
+  finish(build(builder));
+  return error_of(decode({std::as_bytes(std::span(builder.GetBufferPointer(), builder.GetSize()))}));
+}
+
+TEST(Codec, EveryMessageSurvivesAtEveryAlignment) {
+  for (const Envelope& sample : full_samples()) {
+    const std::vector<std::byte> head = head_of(sample);
+    for (std::size_t offset = 0; offset < 8; ++offset) {
+      std::vector<std::byte> shifted(offset);
+      shifted.insert(shifted.end(), head.begin(), head.end());
+      EXPECT_EQ(show(decode({std::span(shifted).subspan(offset)}).value()), show(sample));
+    }
+  }
+}
+
+TEST(Codec, DefaultsAndEmptyOptionalsSurvive) {
+  Encoder encoder;
+  std::vector<Envelope> samples = one_of_each(std::type_identity<Message>());
+  samples.push_back({Offer{.slack_share = 0, .to_beat = Duration::zero(), .directed = Route{}}});
+  samples.push_back({ExplainReply{.explanation = {.outcome = Outcome::ok}}});
+  samples.push_back({Answer{.placement = Placement{}}});
+  for (Envelope& sample : samples) {
+    if (auto* offer = std::get_if<Offer>(&sample.message)) offer->graph = graph_with_inputs(0);
+    if (auto* submit = std::get_if<Submit>(&sample.message)) submit->graph = graph_with_inputs(0);
+    EXPECT_EQ(show(decode(encoder.encode(sample).value()).value()), show(sample));
+  }
+}
+
+TEST(Codec, TruncatedBuffersAreRefusedUnlessOnlyPaddingWasCut) {
+  for (const Envelope& sample : full_samples()) {
+    const std::vector<std::byte> head = head_of(sample);
+    for (auto end = head.begin(); end != head.end(); ++end) {
+      const Result<Envelope> decoded = decode({std::vector(head.begin(), end)});
+      EXPECT_TRUE(!decoded || show(*decoded) == show(sample));
+    }
+  }
+}
+
+TEST(Codec, WhatSurvivesMutationIsStillAValidMessage) {
+  std::mt19937 random(1);
+  Encoder encoder;
+  int refused = 0;
+  for (const Envelope& sample : full_samples()) {
+    const std::vector<std::byte> head = head_of(sample);
+    for (int trial = 0; trial < 1000; ++trial) {
+      std::vector<std::byte> mutant = head;
+      for (int change = 0; change <= trial % 3; ++change)
+        mutant[random() % mutant.size()] = std::byte(random());
+      const Result<Envelope> decoded = decode({mutant});
+      refused += decoded ? 0 : 1;
+      if (decoded) {
+        ASSERT_EQ(error_of(encoder.encode(*decoded)), "(no error)");
+      }
+    }
+  }
+  EXPECT_GT(refused, 10'000);
+}
+
+TEST(Codec, AnotherVersionIsNamed) {
+  std::vector<std::byte> head = head_of({Hello{}});
+  head[7] = std::byte('9');
+  EXPECT_THAT(error_of(decode({head})), HasSubstr("version 9 of the protocol"));
+}
+
+TEST(Codec, ValuesOutOfRangeAreRefusedOnReceipt) {
+  using Builder = flatbuffers::FlatBufferBuilder;
+  EXPECT_THAT(fault_in([](Builder& b) { return fb::CreateDone(b, 0, static_cast<fb::Outcome>(5)); }),
+              HasSubstr("enumeration"));
+  EXPECT_THAT(fault_in([](Builder& b) { return fb::CreateWelcome(b, 0, INT64_MIN); }),
+              HasSubstr("time is out of range"));
+  EXPECT_THAT(fault_in([](Builder& b) { return fb::CreateSubmit(b); }), HasSubstr("no graph"));
+  EXPECT_THAT(fault_in([](Builder& b) { return fb::CreateOffer(b); }), HasSubstr("no graph"));
+  EXPECT_THAT(
+      fault_in([](Builder& b) { return fb::CreateWant(b, b.CreateVector(std::vector<std::uint8_t>(31))); }),
+      HasSubstr("digest"));
+  EXPECT_THAT(fault_in([](Builder& b) {
+                return fb::CreateDeliver(b, 0, 0, 0, b.CreateVector(Route(kLongestRoute + 1)));
+              }),
+              HasSubstr("route"));
+  for (const double bandwidth : {0.0, -1.0, std::nan(""), HUGE_VAL}) {
+    EXPECT_THAT(fault_in([&](Builder& b) {
+                  return fb::CreateHeartbeat(b, 0, 0, 0, 0, fb::CreateLinkSpec(b, bandwidth));
+                }),
+                HasSubstr("bandwidth"));
+  }
+  const auto chunk = [](Builder& b, flatbuffers::Offset<fb::Value> piece, std::uint64_t offset) {
+    return fb::CreateChunk(b, 0, fb::ChunkFor::cache, 0, 0, 0, 0, 8, offset, piece);
+  };
+  EXPECT_THAT(fault_in([&](Builder& b) { return chunk(b, 0, ~0ULL); }), HasSubstr("outside its value"));
+  EXPECT_THAT(fault_in([&](Builder& b) { return chunk(b, fb::CreateValue(b, 0, 1), 0); }),
+              HasSubstr("missing"));
+  EXPECT_THAT(fault_in([&](Builder& b) {
+                return chunk(b, fb::CreateValue(b, 0, 0, fb::CreateLayout(b, fb::ElementType::f32)), 0);
+              }),
+              HasSubstr("shape"));
+}
+
+TEST(Codec, ASmallMessageCannotUnfoldIntoAHugeOne) {
+  const auto repeating = [](flatbuffers::FlatBufferBuilder& b) {
+    const std::vector lineage(100, b.CreateString(std::string(10'000, 'x')));
+    return fb::CreateHeartbeat(b, 0, 0, 0, 0, 0, b.CreateVector(lineage));
+  };
+  EXPECT_THAT(fault_in(repeating), HasSubstr("repeats"));
+}
+
+TEST(Codec, TimesSaturateAtTheSender) {
+  const auto decoded = decode({head_of({Heartbeat{.sent = Instant::max(), .lag = Duration::min()}})});
+  EXPECT_EQ(std::get<Heartbeat>(decoded->message).sent, Instant(kForever));
+  EXPECT_EQ(std::get<Heartbeat>(decoded->message).lag, -kForever);
+}
+
+TEST(Codec, LargeValuesAreSharedAndBoundInputsStayBehind) {
+  const Value large = Value(std::string(40'000, 'x'), {ElementType::f32, {100, 100}}).with_digest();
+  const auto graph =
+      std::make_shared<const Graph>(Graph{.inputs = {{"model", Value(std::string(5000, 'y')), true}}});
+  Encoder encoder;
+  const Encoded encoded = encoder.encode({Submit{1, graph, {large}}}).value();
+  EXPECT_LT(encoded.head.size(), 500);
+  const auto submit = std::get<Submit>(decode(encoded)->message);
+  EXPECT_EQ(submit.inputs.at(0).bytes().data(), large.bytes().data());
+  EXPECT_EQ(show(submit.inputs[0]), show(large));
+  EXPECT_FALSE(submit.graph->inputs.at(0).value);
+
+  const Value misaligned = Value(std::string(40'001, 'x')).slice(1, 40'000);
+  const Value tensor = std::get<Submit>(decode({encoded.head, {&misaligned, 1}})->message).inputs.at(0);
+  EXPECT_EQ(reinterpret_cast<std::uintptr_t>(tensor.bytes().data()) % 8, 0);
+  EXPECT_EQ(show(tensor), show(large));
+}
+
+TEST(Codec, TheLargestGraphVerifiesAndALargerOneNamesTheLimit) {
+  const auto graph = std::make_shared<Graph>();
+  graph->tasks.reserve(kMostTasks + 1);
+  graph->tasks.resize(kMostTasks, {.id = "task", .kind = "noop", .after = {{}}});
+  Encoder encoder;
+  EXPECT_EQ(std::get<Submit>(decode(encoder.encode({Submit{1, graph}}).value())->message).graph->tasks.size(),
+            kMostTasks);
+  graph->tasks.emplace_back();
+  EXPECT_THAT(error_of(encoder.encode({Submit{1, graph}})), HasSubstr("the limit is 1000000"));
+}
+
+TEST(Codec, AnOversizedMessageFailsAndTheEncoderLives) {
+  // Pages that are never touched take no memory.
+  void* pages = mmap(nullptr, kLargestValue, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  ASSERT_NE(pages, MAP_FAILED);
+  const Value huge(nullptr, {static_cast<const std::byte*>(pages), kLargestValue});
+  Encoder encoder;
+  EXPECT_THAT(error_of(encoder.encode({Submit{1, graph_with_inputs(3), {huge, huge, huge}}})),
+              HasSubstr("limit of 2GiB"));
+  EXPECT_EQ(std::get<Cancel>(decode(encoder.encode({Cancel{7}}).value())->message).tag, 7);
+  munmap(pages, kLargestValue);
+}
+
+}  // namespace
+}  // namespace canopy::wire
