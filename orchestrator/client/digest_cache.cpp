@@ -23,6 +23,7 @@ void DigestCache::name(const Graph& graph, std::vector<Value>& inputs) {
     inputs[i] = named(inputs[i]);
     ++used;
   }
+  name_large_inputs(graph, inputs);  // any others are small, and not worth remembering
   if (used == 0) return;
   const std::lock_guard lock(mutex_);
   while (entries_.size() > used && (entries_.size() > kMostEntries || bytes_ > kMostBytes)) {

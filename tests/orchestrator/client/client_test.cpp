@@ -98,6 +98,13 @@ TEST_F(ClientTest, InputsAreBoundAndLargeOrResidentOnesCarryTheirDigest) {
   }
 }
 
+TEST_F(ClientTest, AConfinedGraphsSmallInputsCarryTheirDigestToo) {
+  Graph confined = *graph({{"in", Value("private")}});
+  confined.tasks[0].within = "node";
+  connect(serve).submit(std::make_shared<const Graph>(confined))->wait().value();
+  EXPECT_EQ(node_->message<Submit>().inputs.at(0).known_digest(), Value("private").digest());
+}
+
 TEST_F(ClientTest, AValueIsHashedOnlyOnce) {
   Client client = connect(serve);
   std::string buffer(kLargestInlineValue + 1, 'a');
