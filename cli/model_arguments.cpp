@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "base/json.h"
 #include "cli/model_commands.h"
 
@@ -17,7 +19,7 @@ EngineOptions DetectorArguments::engine_options() const {
 }
 
 std::optional<float> checked_score(const std::optional<double>& min_score) {
-  if (min_score && !(*min_score >= 0 && *min_score <= 1)) {
+  if (min_score && (std::isnan(*min_score) || *min_score < 0 || *min_score > 1)) {
     throw Error("--min-score must be from 0 to 1, not {}", *min_score);
   }
   return min_score;

@@ -1,10 +1,18 @@
 #include <dlfcn.h>
+#include <malloc.h>
 
 #include "base/files.h"
 #include "tasks/models/backends.h"
 
 namespace canopy {
 namespace {
+
+// Each frame frees and allocates the same large blocks. By default glibc returns them to the kernel every
+// time.
+void keep_freed_memory() {
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 512 << 20);
+}
 
 const LibTorchModule* load_libtorch() {
   if (!has_engine(EngineKind::libtorch)) throw Error("this build of Canopy has no LibTorch");
@@ -38,6 +46,7 @@ EngineKind default_engine() {
 Result<std::unique_ptr<Engine>> make_engine(const ModelGraph& graph, const EngineOptions& options) {
   return attempt([&]() -> std::unique_ptr<Engine> {
     graph.check().value();
+    keep_freed_memory();
     const int threads = std::max(1, options.threads);
     if (options.kind.value_or(default_engine()) == EngineKind::libtorch)
       return libtorch().make_engine(graph, threads);
@@ -52,6 +61,7 @@ Result<std::unique_ptr<Engine>> make_engine(const ModelGraph& graph, const Engin
 Result<std::unique_ptr<Trainer>> make_trainer(const ModelGraph& graph, const TrainerSetup& setup) {
   return attempt([&] {
     graph.check().value();
+    keep_freed_memory();
     if (graph.inputs.size() != 1) throw Error("only a model with one input can be trained");
     return libtorch().make_trainer(graph, setup);
   });

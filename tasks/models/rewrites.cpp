@@ -37,7 +37,7 @@ class Readers {
 };
 
 template <class T>
-T attribute_or(const ModelNode& node, const std::string& name, T fallback) {
+T attribute_or(const ModelNode& node, const std::string& name, const T& fallback) {
   const auto found = node.attributes.find(name);
   const T* value = found == node.attributes.end() ? nullptr : std::get_if<T>(&found->second);
   return value != nullptr ? *value : fallback;

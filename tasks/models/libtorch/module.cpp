@@ -3,7 +3,6 @@
 #include <ATen/ops/zeros.h>
 #include <c10/core/GradMode.h>
 #include <c10/core/InferenceMode.h>
-#include <malloc.h>
 
 #include <algorithm>
 #include <cmath>
@@ -16,13 +15,6 @@
 
 namespace canopy::libtorch {
 namespace {
-
-// Each pass frees and allocates the same large blocks. By default glibc returns them to the kernel every
-// time.
-void keep_freed_memory() {
-  mallopt(M_MMAP_THRESHOLD, 32 << 20);
-  mallopt(M_TRIM_THRESHOLD, 512 << 20);
-}
 
 ModelGraph fused(ModelGraph graph) {
   fuse_operators(graph);
@@ -215,13 +207,11 @@ class LibTorchTrainer final : public Trainer {
 };
 
 std::unique_ptr<Engine> make_engine(const ModelGraph& graph, int threads) {
-  keep_freed_memory();
   use_threads(threads);
   return std::make_unique<LibTorchEngine>(graph, threads);
 }
 
 std::unique_ptr<Trainer> make_trainer(const ModelGraph& graph, const TrainerSetup& setup) {
-  keep_freed_memory();
   use_threads(setup.threads);
   return std::make_unique<LibTorchTrainer>(split_frozen(fused(graph), setup.frozen_layers), setup);
 }

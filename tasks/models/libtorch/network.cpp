@@ -105,12 +105,13 @@ Network::Network(const ModelGraph& graph, const std::map<std::string, at::Tensor
 
 void Network::find_last_uses() {
   std::set<int> needed(outputs_.begin(), outputs_.end());
-  for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) {
-    for (int& slot : step->outputs) {
+  for (std::size_t remaining = steps_.size(); remaining > 0; --remaining) {
+    Step& step = steps_[remaining - 1];
+    for (int& slot : step.outputs) {
       if (!needed.contains(slot)) slot = kAbsent;
     }
-    for (const int slot : step->inputs) {
-      if (needed.insert(slot).second) step->last_uses.push_back(slot);
+    for (const int slot : step.inputs) {
+      if (needed.insert(slot).second) step.last_uses.push_back(slot);
     }
   }
 }

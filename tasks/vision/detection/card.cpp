@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <sstream>
 
 #include "base/files.h"
@@ -31,7 +32,7 @@ int read_choice(const Yaml& yaml, const std::array<std::string_view, 2>& names) 
 
 float read_number(const Yaml& yaml, double least, double most) {
   const double number = yaml.number();
-  if (!(number >= least && number <= most)) {
+  if (std::isnan(number) || number < least || number > most) {
     yaml.fail(fmt::format("expected a number from {} to {}, not {}", least, most, yaml.text()));
   }
   return static_cast<float>(number);

@@ -10,6 +10,15 @@ int shorter_side(int length, int numerator, int denominator) {
   return static_cast<int>(std::max<std::int64_t>(1, std::int64_t{length} * numerator / denominator));
 }
 
+// Picking every third byte is vectorised only with more than x86-64's baseline instructions.
+#ifdef __x86_64__
+[[gnu::target_clones("avx2", "default")]]
+#endif
+void convert_channel(const std::uint8_t* __restrict pixels, int count, float scale, float shift,
+                     float* __restrict out) {
+  for (int x = 0; x < count; ++x) out[x] = pixels[3 * x] * scale + shift;
+}
+
 }  // namespace
 
 Image fit_to_input(const Image& frame, const Preprocessing& steps, InputSize input) {
@@ -30,14 +39,12 @@ Tensor to_input(const Image& fitted, const Preprocessing& steps, InputSize input
   const std::shared_ptr<float[]> values = std::make_unique_for_overwrite<float[]>(count);
   float* out = values.get();
   for (int channel = 0; channel < 3; ++channel) {
-    std::array<float, 256> value_of{};
-    for (int level = 0; level < 256; ++level) {
-      value_of[level] = (level / steps.divisor - steps.mean[channel]) / steps.deviation[channel];
-    }
-    const float padding = value_of.at(steps.padding);
+    const float scale = 1 / (steps.divisor * steps.deviation[channel]);
+    const float shift = -steps.mean[channel] / steps.deviation[channel];
+    const float padding = steps.padding * scale + shift;
     for (int y = 0; y < fitted.height; ++y, out += input.width) {
       const std::uint8_t* in = fitted.row(y) + (steps.bgr ? 2 - channel : channel);
-      for (int x = 0; x < fitted.width; ++x) out[x] = value_of[in[3 * x]];
+      convert_channel(in, fitted.width, scale, shift, out);
       if (mirror) std::reverse(out, out + fitted.width);
       std::fill(out + fitted.width, out + input.width, padding);
     }

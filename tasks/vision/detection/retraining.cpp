@@ -42,7 +42,7 @@ struct Plan {
     if (epochs < 1 || epochs > kMostEpochs) throw Error("the epochs must be from 1 to {}", kMostEpochs);
     if (batch_size < 1 || batch_size > kMostBatchSize)
       throw Error("the batch size must be from 1 to {}", kMostBatchSize);
-    if (!(learning_rate > 0 && learning_rate <= 1))
+    if (std::isnan(learning_rate) || learning_rate <= 0 || learning_rate > 1)
       throw Error("the learning rate must be above 0 and at most 1");
   }
 
