@@ -155,7 +155,8 @@ class Resize {
     for (std::int64_t axis = 0; axis < in[0].dim(); ++axis) {
       const auto from = static_cast<float>(in[0].size(axis));
       const float scale = by_size ? static_cast<float>(sizes[axis]) / from : target[axis].item().toFloat();
-      if (!std::isgreater(scale, 0.0F) || from * scale >= kMostExtent) throw Error("the scale {} is out of range", scale);
+      if (!std::isgreater(scale, 0.0F) || from * scale >= kMostExtent)
+        throw Error("the scale {} is out of range", scale);
       if (!by_size) sizes[axis] = static_cast<std::int64_t>(from * scale);
       scales.push_back(scale);
     }

@@ -144,8 +144,8 @@ Result<InputSize> parse_input_size(std::string_view text) {
     while (digits.starts_with(' ')) digits.remove_prefix(1);
     while (digits.ends_with(' ')) digits.remove_suffix(1);
     int number = 0;
-    const char* end = digits.data() + digits.size();
-    if (std::from_chars(digits.data(), end, number).ptr != end || number < 1 || number > kMostInputSide) {
+    const auto [end, failure] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
+    if (end != digits.data() + digits.size() || number < 1 || number > kMostInputSide) {
       throw Error("expected WIDTHxHEIGHT, such as 640x384, with each from 1 to {}", kMostInputSide);
     }
     return number;
