@@ -26,7 +26,7 @@ RETRAINED = RESULTS / "retrained.onnx"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "canopy/demo"
 
 RATES_HZ = {"cam1": 10, "cam2": 4}
-DEADLINE_MS = 250
+DEADLINE_MS = 400
 LINK = {"bandwidth": "1Gbit/s", "latency": "2ms"}
 STUDENT_PIXELS = 80_000
 TEACHER_PIXELS = 250_000
@@ -165,7 +165,7 @@ def calm_phase(watcher: Watcher) -> list[Frame]:
 def busy_phase(watcher: Watcher, calm: list[Frame]) -> list[Frame]:
     # The work leaves cam1 enough of each period to decode a frame, but not to run the detector too.
     period_ms = 1000 / RATES_HZ["cam1"]
-    work_ms = period_ms - 0.6 * statistics.median(latencies_ms(of_camera(calm, "cam1")))
+    work_ms = period_ms - 0.5 * statistics.median(latencies_ms(of_camera(calm, "cam1")))
     require(work_ms > 0, "cam1 has time to spare when calm")
     task = {"id": "work", "kind": "spin", "time": f"{work_ms / 2:.1f}ms", "node": "cam1"}
     graph = write("load.yaml", {"deadline": f"{DEADLINE_MS + period_ms:.0f}ms", "tasks": [task]})
@@ -180,7 +180,7 @@ def busy_phase(watcher: Watcher, calm: list[Frame]) -> list[Frame]:
         "--rate",
         str(rate),
         "--count",
-        str(rate * (PHASE_S + 4)),
+        str(rate * 2 * PHASE_S),
     )
     runs: list[Json] = []
     with running(*load, log=LOG) as submit:
@@ -214,14 +214,14 @@ def retrained_phase(watcher: Watcher) -> list[Frame]:
 
 
 def print_table(phases: dict[str, list[Frame]]) -> None:
-    print(f"\n{'phase':<12}{'camera':<8}{'frames':>6}  {'ran':<28}{'on time':>7}{'median':>10}{'p95':>10}")
+    print(f"\n{'phase':<12}{'camera':<8}{'frames':>6}  {'ran':<39}{'on time':>7}{'median':>10}{'p95':>10}")
     for phase, frames in phases.items():
         for camera in RATES_HZ:
             own = of_camera(frames, camera)
             times = latencies_ms(own) or [math.nan]
             on_time = sum(frame.on_time for frame in own) / max(len(own), 1)
             print(
-                f"{phase:<12}{camera:<8}{len(own):>6}  {places(own):<28}{on_time:>7.1%}"
+                f"{phase:<12}{camera:<8}{len(own):>6}  {places(own):<39}{on_time:>7.1%}"
                 f"{statistics.median(times):>7.0f} ms{times[math.ceil(0.95 * len(times)) - 1]:>7.0f} ms"
             )
 
