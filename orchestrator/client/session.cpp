@@ -1,6 +1,7 @@
 #include "orchestrator/client/session.h"
 
 #include <algorithm>
+#include <ranges>
 
 namespace canopy::client {
 namespace {
@@ -114,8 +115,8 @@ void Session::cancel(const Exchange& exchange) {
 void Session::cancel_all() {
   const Lock lock(mutex_);
   // The newest first, so that none starts in the place that an older one frees.
-  for (auto entry = outstanding_.rbegin(); entry != outstanding_.rend(); ++entry) {
-    if (entry->second->release) static_cast<void>(connection_->send({Cancel{entry->first}}));
+  for (const auto& [tag, exchange] : std::views::reverse(outstanding_)) {
+    if (exchange->release) static_cast<void>(connection_->send({Cancel{tag}}));
   }
   read(kMessages);
 }

@@ -98,11 +98,12 @@ class Reader {
 
   template <class T>
   void read(const flatbuffers::Vector<T>& wire, std::vector<T>& numbers) {
-    if (wire.size() == 0) return;
-    consume(wire.size() * sizeof(T));
+    const std::size_t bytes = wire.size() * sizeof(T);
+    if (bytes == 0) return;
+    consume(bytes);
     numbers.resize(wire.size());
     // The verifier does not check the alignment of elements.
-    std::memcpy(numbers.data(), wire.Data(), wire.size() * sizeof(T));
+    std::memcpy(numbers.data(), wire.Data(), bytes);
   }
 
   template <class Wire, class T>

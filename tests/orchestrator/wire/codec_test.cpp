@@ -83,7 +83,7 @@ class Filler {
   }
 
  private:
-  int count_ = 0;
+  std::int64_t count_ = 0;
 };
 
 template <class T>
@@ -186,7 +186,7 @@ TEST(Codec, TruncatedBuffersAreRefusedUnlessOnlyPaddingWasCut) {
 }
 
 TEST(Codec, WhatSurvivesMutationIsStillAValidMessage) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat
   Encoder encoder;
   int refused = 0;
   for (const Envelope& sample : full_samples()) {
