@@ -78,7 +78,7 @@ void Admission::set_priorities(Part& part, bool doubting) {
     job.priority = job.due;
     // A full queue runs each job just before its priority, which must leave the run's later tasks their
     // share.
-    if (const double own = part.offer.slack_share; own > 0 && own < 1)
+    if (const double own = part.offer.slack_share; own < 1)
       job.priority -= scaled(std::max(job.due - finish_[job.index], 0ns), 1 - own);
     slack = std::min(slack, job.due - job.return_time - finish_[job.index]);
     for (const std::uint32_t consumer : part.consumers.of_task(job.index)) {
