@@ -26,7 +26,7 @@ RETRAINED = RESULTS / "retrained.onnx"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "canopy/demo"
 
 RATES_HZ = {"cam1": 10, "cam2": 4}
-DEADLINE_MS = 400
+DEADLINE_MS = 180
 LINK = {"bandwidth": "1Gbit/s", "latency": "2ms"}
 STUDENT_PIXELS = 80_000
 TEACHER_PIXELS = 250_000
@@ -34,6 +34,7 @@ TEACHER_MIN_SCORE = "0.9"
 TRAINING_FRAMES = 48
 SCORED_FRAMES = 11
 PHASE_S = 8
+BUSY_S = 12
 
 STARTED = time.monotonic()
 
@@ -180,7 +181,7 @@ def busy_phase(watcher: Watcher, calm: list[Frame]) -> list[Frame]:
         "--rate",
         str(rate),
         "--count",
-        str(rate * 2 * PHASE_S),
+        str(rate * BUSY_S),
     )
     runs: list[Json] = []
     with running(*load, log=LOG) as submit:
