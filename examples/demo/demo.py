@@ -228,9 +228,8 @@ def print_table(phases: dict[str, list[Frame]]) -> None:
 
 
 def show_what_was_learned(material: Material, teacher: list[Json]) -> None:
-    before, after = (
-        canopy_json("model", "detect", card, *material.unseen) for card in (material.student, RETRAINED)
-    )
+    before = canopy_json("model", "detect", material.student, *material.unseen)
+    after = canopy_json("model", "detect", RETRAINED, *material.unseen, "--draw", RESULTS / "pictures")
     old, new = agreement(before, teacher), agreement(after, teacher)
     print(f"\nAgreement with the teacher (F1), on {len(teacher)} frames that were not trained on:")
     print(f"  {old:.2f} before the retraining, {new:.2f} after")
@@ -238,6 +237,7 @@ def show_what_was_learned(material: Material, teacher: list[Json]) -> None:
     picture = RESULTS / "boxes.png"
     run(CANOPY, "model", "detect", RETRAINED, material.unseen[best], "--draw", picture)
     print(f"The retrained student's boxes on the best of those frames: {picture}")
+    print(f"On all of them: {RESULTS / 'pictures'}")
     require(new > old, "the retrained student agrees better with its teacher")
 
 

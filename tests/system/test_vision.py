@@ -1,7 +1,10 @@
 """Detection graphs, streams and retraining on live nodes."""
 
+import contextlib
+import http.server
 import json
 import os
+import threading
 
 import pytest
 
@@ -93,6 +96,37 @@ def test_a_frame_that_crosses_a_link_keeps_its_source_pixels(canopy, cards, shar
     assert places(frame) == {"frame": "cam", "look": "server"}
     best = pytest.approx(expected["boxes"][0]["xywh"], abs=6)
     assert any(box["xywh"] == best for box in frame["outputs"]["look"]["boxes"])
+
+
+def test_a_live_source_is_opened_again_and_its_password_is_never_shown(canopy, cards, shared_data):
+    jpeg = min((shared_data / "vision/pets2009/s2l1/images").iterdir()).read_bytes()
+    part = b"--cut\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n%b\r\n" % (len(jpeg), jpeg)
+
+    class MockCamera(http.server.BaseHTTPRequestHandler):
+        """Hangs up after five frames."""
+
+        def do_GET(self):
+            self.send_response(200)
+            self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=cut")
+            self.end_headers()
+            with contextlib.suppress(ConnectionError):
+                self.wfile.write(part * 5)
+
+        def log_message(self, *_):
+            pass
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), MockCamera) as camera:
+        threading.Thread(target=camera.serve_forever, args=(0.01,), daemon=True).start()
+        source = f"http://me:hunter2@127.0.0.1:{camera.server_port}/live"
+        up = canopy.up(
+            site({"name": "live", "source": source, "deadline": DEADLINE, "student": cards["fastestdet"]})
+        )
+        frames = sorted(watch(canopy, "live", 40), key=lambda frame: frame["frame"])
+        camera.shutdown()
+    failure = next(i for i, frame in enumerate(frames) if frame["outcome"] == "failed")
+    assert "http://127.0.0.1" in frames[failure]["reason"]
+    assert any(frame["outcome"] == "ok" for frame in frames[failure:])
+    assert "hunter2" not in json.dumps(frames) + up.log.read_text()
 
 
 def test_a_retraining_goes_to_the_idle_parent_and_is_swapped_in(canopy, cards, shared_data):
