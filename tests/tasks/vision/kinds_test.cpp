@@ -166,7 +166,7 @@ TEST_F(Vision, FramesFollowTheFrameNumber) {
   EXPECT_EQ(number_of(frame.image), 7);
   EXPECT_EQ(frame.image.height, 32);
   EXPECT_EQ(frame.source, (InputSize{128, 48}));
-  EXPECT_NEAR(read.tasks[0].output, compressed.size(), compressed.size() / 2);
+  EXPECT_NEAR(read.tasks[0].output, compressed.size(), compressed.size() * 0.5);
 }
 
 TEST_F(Vision, ACorruptFrameFailsAlone) {
