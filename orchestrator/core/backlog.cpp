@@ -83,8 +83,21 @@ void Backlog::wake(bool anywhere) {
 
 std::optional<std::pair<Run*, Refusal>> Backlog::place_ready() {
   if (!awake_) return std::nullopt;
+  by_age_.clear();
   for (auto& [key, lane] : lanes_) {
-    if (auto refused = place_from(lane)) return refused;
+    if (!lane.entries.empty()) by_age_.push_back(&lane);
+  }
+  std::ranges::sort(by_age_, std::less(),
+                    [](const Lane* lane) -> const Entry& { return *lane->entries.begin(); });
+  // If younger tasks took each PU that came free, one that needs several would never find them all free.
+  bool gathering_pus = false;
+  for (Lane* lane : by_age_) {
+    const auto first = [&]() -> const Task& {
+      return lane->entries.begin()->run->graph->tasks[lane->entries.begin()->task];
+    };
+    if (gathering_pus && intake_.could_run(first())) continue;
+    if (auto refused = place_from(*lane)) return refused;
+    if (!lane->entries.empty() && first().needs.cores > 1 && intake_.could_run(first())) gathering_pus = true;
   }
   awake_ = false;
   std::erase_if(lanes_, [](const auto& entry) { return entry.second.entries.empty() && !entry.second.away; });
@@ -126,7 +139,8 @@ bool Backlog::stays_here(const Lane& lane, Offer& offer, Duration round_trip) {
   candidates_.clear();
   const std::optional<Placement> bid = intake_.consider(offer, candidates_);
   const int round_trips = lane.away || offer.queued_behind > 0 ? kRoundTripsInCrowd : kRoundTripsAlone;
-  return bid && bid->can_start && offer.release + bid->promised - context_.now <= round_trips * round_trip;
+  return bid && bid->can_start &&
+         offer.release + bid->promised - context_.now <= scaled(round_trip, round_trips);
 }
 
 void Backlog::send_away(Lane& lane, Run& run, std::uint32_t task, Offer&& offer) {

@@ -65,6 +65,7 @@ class Backlog {
   Intake& intake_;
   const Search& search_;
   std::map<std::uint64_t, Lane> lanes_;
+  std::vector<Lane*> by_age_;
   std::vector<Candidate> candidates_;
   Timer next_survey_;
   bool awake_ = false;

@@ -58,6 +58,9 @@ inline std::optional<BytesPerSecond> narrowest(std::optional<BytesPerSecond> fir
   return first && (!second || *first < *second) ? first : second;
 }
 
+// How many values one message asks for again.
+inline constexpr std::size_t kMostAskedAgain = 16;
+
 // How many candidates one answer carries.
 inline constexpr std::size_t kMostCandidates = 32;
 

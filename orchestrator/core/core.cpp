@@ -9,6 +9,7 @@
 namespace canopy {
 namespace {
 
+constexpr std::uint64_t kEffortInOneGo = 50'000;
 constexpr std::uint64_t kBeatsASecond = 1s / kHeartbeatPeriod;
 
 template <class... Handlers>
@@ -36,7 +37,7 @@ bool holds_any(const Message& message) {
 }
 
 bool is_routed(const Message& message) {
-  return holds_any<Commit, Release, Probe, Gone, Done, Deliver, Want, Chunk, Credit>(message);
+  return holds_any<Commit, Release, Probe, Lacking, Gone, Done, Deliver, Want, Chunk, Credit>(message);
 }
 
 }  // namespace
@@ -73,6 +74,7 @@ struct Core::State {
   Clients clients{context, peers, runs, streams, census};
 
   Timer heartbeat;
+  Timer resumption;
   std::uint64_t beats = 0;
   std::vector<Message> draining;
   bool shut_down = false;
@@ -181,6 +183,7 @@ struct Core::State {
                    [&](Commit& commit) { host.on_commit(way_back, commit); },
                    [&](Release& release) { host.release(release.part); },
                    [&](Probe& probe) { host.on_probe(way_back, probe); },
+                   [&](Lacking& lacking) { runs.on_lacking(lacking); },
                    [&](Gone& gone) { runs.on_gone(gone.part); },
                    [&](Done& done) { runs.on_done(std::move(done)); },
                    [&](Deliver& request) { host.on_deliver(way_back, std::move(request)); },
@@ -188,9 +191,9 @@ struct Core::State {
                    [&](Chunk& whole) { on_whole_value(whole); },
                    [&](Want& want) {
                      if (const auto value = store.find_pinned(want.digest)) {
-                       outbound.send(way_back, want.path,
-                                     {.purpose = Chunk::For::cache, .digest = want.digest}, *value,
-                                     want.urgent);
+                       outbound.send_once(way_back, want.path,
+                                          {.purpose = Chunk::For::cache, .digest = want.digest}, *value,
+                                          want.urgent);
                      }
                    },
                    [](auto&) {},
@@ -209,20 +212,23 @@ struct Core::State {
     }
   }
 
-  // Follows an event's consequences until none is left.
+  // Follows an event's consequences. What is left of a long chain of them waits for the next step, so that
+  // heartbeats and timers are not held up.
   void settle() {
+    const std::uint64_t effort_limit = timeline.effort() + kEffortInOneGo;
     for (const Peer& lost : peers.take_lost()) {
       search.skip_silent_peers();
       host.on_peer_lost(lost.id);
       runs.on_peer_lost(lost.id);
     }
-    while (true) {
+    while (timeline.effort() < effort_limit) {
       if (context.loopback.empty()) runs.place_background_tasks();
       if (context.loopback.empty()) return;
       draining.swap(context.loopback);
       for (Message& message : draining) deliver({}, std::move(message));
       draining.clear();
     }
+    resumption.set(context.timers, context.now + 50us, [] {});
   }
 };
 

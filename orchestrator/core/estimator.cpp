@@ -1,6 +1,7 @@
 #include "orchestrator/core/estimator.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace canopy {
 namespace {
@@ -25,6 +26,8 @@ bool loads_something(const Job& job) {
 
 // The deadline and background lanes have separate workers, and only the second can be starved.
 std::uint64_t lane_key(const Job& job) { return combine(job.key, job.part->is_background() ? 1 : 0); }
+
+std::uint64_t output_key(const Job& job) { return combine(job.key, std::bit_width(job.input_size)); }
 
 std::uint64_t part_key(const Part& part) {
   std::uint64_t key = 0;
@@ -99,7 +102,7 @@ void Estimator::describe(Part& part) const {
     job.memory = task.needs.memory + kind.memory;
     job.output_size = task.output > 0 ? task.output : kind.output.value_or(0);
     if (job.output_size == 0 && !kind.time_is_exact) {
-      if (const auto learned = output_sizes_.find(job.key); learned != output_sizes_.end())
+      if (const auto learned = output_sizes_.find(output_key(job)); learned != output_sizes_.end())
         job.output_size = learned->second;
     }
     if (kind.stateful && part.offer.stream != 0) job.instance = stable_hash(task.id, part.offer.stream) | 1;
@@ -157,7 +160,7 @@ void Estimator::learn(const Job& job, const Finished& finished) {
 
   if (finished.status == Status::ok && !job.kind->time_is_exact && !job.kind->output) {
     if (output_sizes_.size() > kMostRemembered) output_sizes_.clear();
-    output_sizes_[job.key] = finished.output.size();
+    output_sizes_[output_key(job)] = finished.output.size();
   }
 }
 
@@ -165,20 +168,21 @@ bool Estimator::time_to_doubt(const Part& part) {
   if (refusals_.size() > kMostRemembered) refusals_.clear();
   Refusals& refusals =
       refusals_.try_emplace(part_key(part), Refusals{context_.now, kFirstPatience}).first->second;
-  return ++refusals.count >= kRefusalsBeforeDoubt && context_.now - refusals.since >= refusals.patience;
+  if (++refusals.count < kRefusalsBeforeDoubt || context_.now - refusals.since < refusals.patience)
+    return false;
+  // Each test of an estimate that was right makes a run late, so they become rare.
+  refusals = {context_.now, std::min(refusals.patience * 4, kLongestPatience), 0, true};
+  for (const Job& job : part.jobs) output_sizes_.erase(output_key(job));
+  return true;
 }
 
 void Estimator::admitted(const Part& part, bool doubting) {
   if (refusals_.empty()) return;
-  const auto entry = refusals_.find(part_key(part));
-  if (entry == refusals_.end()) return;
-  if (!doubting) {
-    refusals_.erase(entry);
-    return;
+  if (doubting) {
+    for (const Job& job : part.jobs) predictor_.doubt(job.shape);
   }
-  // Each test of an estimate that was right makes a run late, so they become rare.
-  entry->second = {context_.now, std::min(entry->second.patience * 4, kLongestPatience)};
-  for (const Job& job : part.jobs) predictor_.doubt(job.shape);
+  const auto entry = refusals_.find(part_key(part));
+  if (entry != refusals_.end() && !std::exchange(entry->second.testing, false)) refusals_.erase(entry);
 }
 
 }  // namespace canopy

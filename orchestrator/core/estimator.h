@@ -49,6 +49,7 @@ class Estimator {
     Instant since;
     Duration patience;
     std::uint32_t count = 0;
+    bool testing = false;  // the next admission proves nothing
   };
 
   Context& context_;

@@ -1,6 +1,7 @@
 #include "orchestrator/core/host.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "orchestrator/core/parts.h"
 
@@ -10,6 +11,7 @@ namespace {
 // How long a part outlives the last word from its owner.
 constexpr Duration kLease = 10s;
 constexpr Duration kLeaseOfHold = 3s;
+constexpr Duration kInputPatience = 1s;
 constexpr std::uint32_t kMostStartsFromCheckpoint = 3;
 
 }  // namespace
@@ -50,8 +52,9 @@ void Host::install(std::unique_ptr<Part> admitted) {
   Part& part = *(parts_[id] = std::move(admitted));
   const Offer& offer = part.offer;
   if (part.is_remote()) remote_parts_.insert(id);
-  part.admitted_at = part.lease_renewed = context_.now;
-  part.committed = offer.mode == Offer::Mode::run;
+  if (part.missing_inputs > 0) incomplete_parts_.insert(id);
+  part.lease_renewed = context_.now;
+
   part.output_leaves_node = part.is_remote();
   part.unfinished = static_cast<std::uint32_t>(part.jobs.size());
   if (offer.expires < kForever) {
@@ -80,13 +83,23 @@ void Host::fetch_inputs(const Part& part) {
   }
 }
 
+void Host::ask_again(const Part& part) {
+  fetch_inputs(part);
+  if (!part.committed || context_.now < part.admitted_at + kInputPatience) return;
+  Lacking lacking{part.offer.part};
+  for (std::uint32_t slot = 0; slot < part.inputs.size() && lacking.slots.size() < kMostAskedAgain; ++slot) {
+    if (!part.inputs[slot] && part.offer.inputs[slot].via == OfferedInput::Via::delivery)
+      lacking.slots.push_back(slot);
+  }
+  if (!lacking.slots.empty()) peers_.send_along(part.offer.way_back, std::move(lacking));
+}
+
 void Host::on_commit(const Route& way_back, const Commit& commit) {
   Part* part = find_or_report_gone(way_back, commit.part);
   if (part == nullptr || part->ended || std::exchange(part->committed, true)) return;
   part->output_leaves_node = commit.output_leaves_node;
-  // The hold counted on a commit at once. The owner has allowed for the search that came between.
-  const Duration delay =
-      std::max(context_.now - part->admitted_at - part->offer.path.round_trip, Duration::zero());
+  // The owner has allowed for the rest of its search.
+  const Duration delay = part->commit_delay(context_.now);
   for (const std::uint32_t index : part->order) {
     Job& job = part->jobs[index];
     job.release += delay;
@@ -95,22 +108,37 @@ void Host::on_commit(const Route& way_back, const Commit& commit) {
   for (const std::uint32_t index : part->order) satisfy(part->jobs[index]);
 }
 
-void Host::on_probe(const Route& way_back, const Probe& probe) { find_or_report_gone(way_back, probe.part); }
+void Host::on_probe(const Route& way_back, const Probe& probe) {
+  // The owner has joined the tree anew, and nothing that the part sends can reach it.
+  if (const Part* part = find(probe.part); part != nullptr && part->offer.way_back != way_back)
+    release(probe.part);
+  const Part* part = find_or_report_gone(way_back, probe.part);
+  if (part == nullptr) return;
+  if (probe.committed) on_commit(way_back, {probe.part, true});
+  if (part->done && !probe.heard_done) peers_.send_along(way_back, Done(*part->done));
+  const std::vector<std::uint32_t>& outputs = part->graph().outputs;
+  for (const std::uint32_t slot : probe.missing_outputs | std::views::take(kMostAskedAgain)) {
+    if (slot >= outputs.size() || part->unfinished > 0) continue;
+    outbound_.send_once(way_back, part->offer.path,
+                        {.purpose = Chunk::For::output, .part = probe.part, .slot = slot},
+                        part->jobs[outputs[slot]].output, !part->is_background());
+  }
+}
 
 void Host::on_deliver(const Route& way_back, Deliver&& request) {
   Part* part = find_or_report_gone(way_back, request.part);
   if (part == nullptr) return;
   if (part->unfinished == 0) {
     deliver(*part, request);
-  } else {
-    part->deliveries.push_back(std::move(request));
+  } else if (part->deliveries.size() < kMostTasks) {
+    part->deliveries.try_emplace({request.consumer, request.slot}, std::move(request));
   }
 }
 
 void Host::deliver(const Part& part, const Deliver& request) {
-  outbound_.send(request.route, request.path,
-                 {.purpose = Chunk::For::input, .part = request.consumer, .slot = request.slot},
-                 part.jobs.back().output, !part.is_background());
+  outbound_.send_once(request.route, request.path,
+                      {.purpose = Chunk::For::input, .part = request.consumer, .slot = request.slot},
+                      part.jobs.back().output, !part.is_background());
 }
 
 void Host::on_input(const Chunk& whole) {
@@ -119,7 +147,7 @@ void Host::on_input(const Chunk& whole) {
 
 void Host::on_cached(const Value& value) {
   const Digest digest = value.digest();
-  for (const PartId& id : remote_parts_) {
+  for (const PartId& id : std::set(incomplete_parts_)) {
     Part& part = *parts_.at(id);
     for (std::uint32_t slot = 0; slot < part.inputs.size() && !part.ended; ++slot) {
       const OfferedInput& input = part.offer.inputs[slot];
@@ -135,6 +163,7 @@ void Host::on_cached(const Value& value) {
 
 void Host::supply(Part& part, std::uint32_t slot, const Value& value) {
   part.inputs[slot] = value;
+  if (--part.missing_inputs == 0) incomplete_parts_.erase(part.offer.part);
   for (const std::uint32_t consumer : part.consumers.of_input(slot)) satisfy(part.jobs[consumer]);
 }
 
@@ -234,22 +263,26 @@ void Host::succeed(Job& job, Value&& output) {
     part.missed = fmt::format("task '{}' ended at {}, past its deadline of {}", task.id,
                               format_duration(ended_at), format_duration(*task.deadline));
   }
-  const std::vector<std::uint32_t>& outputs = part.graph().outputs;
-  for (std::uint32_t slot = 0; slot < outputs.size(); ++slot) {
-    if (outputs[slot] != job.index) continue;
+  if (job.output_slot) {
     outbound_.send(part.offer.way_back, part.offer.path,
-                   {.purpose = Chunk::For::output, .part = part.offer.part, .slot = slot}, job.output,
-                   !part.is_background());
+                   {.purpose = Chunk::For::output, .part = part.offer.part, .slot = *job.output_slot},
+                   job.output, !part.is_background());
   }
+  // What the owner may yet ask for stays until it releases the part.
+  const auto free_if_spent = [&](Job& producer) {
+    if (producer.unfinished_consumers == 0 && !producer.output_slot && part.jobs.size() > 1)
+      producer.output = {};
+  };
   for (const Source& source : task.after) {
-    if (source.is_task() && --part.jobs[source.index].unfinished_consumers == 0)
-      part.jobs[source.index].output = {};
+    if (!source.is_task()) continue;
+    --part.jobs[source.index].unfinished_consumers;
+    free_if_spent(part.jobs[source.index]);
   }
   for (const std::uint32_t consumer : part.consumers.of_task(job.index)) satisfy(part.jobs[consumer]);
-  if (job.unfinished_consumers == 0 && part.jobs.size() > 1) job.output = {};
+  free_if_spent(job);
 
   if (--part.unfinished > 0) return;
-  for (const Deliver& request : std::exchange(part.deliveries, {})) deliver(part, request);
+  for (const auto& [address, request] : std::exchange(part.deliveries, {})) deliver(part, request);
   end(part, Outcome::ok, "");
 }
 
@@ -275,6 +308,7 @@ void Host::end(Part& part, Outcome outcome, std::string reason) {
       part.is_background() && part.graph().outputs.empty() && last.task().within.empty();
   if (done.output <= (worth_carrying ? kLargestInlineValue : 0)) done.value = last.output;
   done.missed = std::move(part.missed);
+  if (part.is_remote()) part.done = done;
   peers_.send_along(part.offer.way_back, std::move(done));
   stop_jobs(part);
 }
@@ -283,6 +317,7 @@ void Host::stop_jobs(Part& part) {
   if (std::exchange(part.ended, true)) return;
   part.expiry.cancel();
   part.inputs.assign(part.inputs.size(), Value());
+  if (std::exchange(part.missing_inputs, 0) > 0) incomplete_parts_.erase(part.offer.part);
   if (part.unfinished == 0) return;
   std::erase_if(deferred_, [&](const Job* job) { return job->part == &part; });
   for (Job& job : part.jobs) {
@@ -323,7 +358,7 @@ void Host::beat() {
   release_remote_parts_if([&](const Part& part) {
     return context_.now - part.lease_renewed > (part.committed ? kLease : kLeaseOfHold);
   });
-  for (const PartId& id : remote_parts_) fetch_inputs(*parts_.at(id));
+  for (const PartId& id : incomplete_parts_) ask_again(*parts_.at(id));
 }
 
 }  // namespace canopy

@@ -44,6 +44,7 @@ class Host {
   template <class Predicate>
   void release_remote_parts_if(Predicate&& predicate);
   void fetch_inputs(const Part& part);
+  void ask_again(const Part& part);
   void supply(Part& part, std::uint32_t slot, const Value& value);
   void satisfy(Job& job);
   void start_deferred();
@@ -66,6 +67,7 @@ class Host {
 
   std::unordered_map<PartId, std::unique_ptr<Part>, PartIdHash> parts_;
   std::set<PartId> remote_parts_;
+  std::set<PartId> incomplete_parts_;  // that lack an input
   // Jobs whose inputs came early, and that keep to their reserved time for the sake of others.
   std::vector<Job*> deferred_;
   Timer deferral_;

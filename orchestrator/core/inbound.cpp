@@ -12,8 +12,10 @@ constexpr Duration kAssemblyPatience = 10min;
 }  // namespace
 
 void Inbound::fetch(const Offer& offer, const Digest& digest, bool urgent) {
-  const auto [entry, is_new] = fetches_.try_emplace(digest, Fetch{urgent, 0, context_.now});
-  if (!is_new && (!urgent || std::exchange(entry->second.urgent, true))) return;
+  Fetch& fetch = fetches_.try_emplace(digest, Fetch{urgent, 0, context_.now}).first->second;
+  // Until something comes, the owner that was asked before may no longer have it.
+  if (fetch.received > 0 && (fetch.urgent || !urgent)) return;
+  fetch.urgent = fetch.urgent || urgent;
   peers_.send_along(offer.way_back, Want{digest, urgent, offer.path});
 }
 
@@ -28,6 +30,8 @@ void Inbound::on_chunk(const Route& way_back, Chunk&& chunk, bool wanted) {
   const bool begins = known == assemblies_.end() && chunk.offset == 0;
   const bool valid = chunk.size <= kLargestValue && chunk.offset <= chunk.size &&
                      chunk.piece.size() <= chunk.size - chunk.offset && chunk.layout.describes(chunk.size);
+  if (wanted && valid && known == assemblies_.end() && !begins)
+    return;  // the first was lost, and will come again
   if (!wanted || !valid || !(begins || continues)) {
     assemblies_.erase(chunk.transfer);
     peers_.send_along(way_back, Credit{chunk.transfer, 0, true});

@@ -17,14 +17,16 @@ bool is_consistent(const Offer& offer) {
          std::ranges::all_of(offer.inputs, [](const OfferedInput& input) { return input.size < 1ULL << 50; });
 }
 
-void time_returns(Part& part) {
+void plan_returns(Part& part) {
   const Graph& graph = part.graph();
   const Duration margin = std::min(kLongestReplyMargin, graph.deadline.value_or(0ms) / 50);
   ByteCount returned = 0;
   for (const std::uint32_t task : graph.outputs) returned += part.jobs[task].output_size;
   for (Job& job : part.jobs) job.return_time = margin;
-  for (const std::uint32_t task : graph.outputs) {
-    part.jobs[task].return_time = margin + transfer_time(returned, part.offer.path.bandwidth);
+  for (std::uint32_t slot = 0; slot < graph.outputs.size(); ++slot) {
+    Job& job = part.jobs[graph.outputs[slot]];
+    job.output_slot = slot;
+    job.return_time = margin + transfer_time(returned, part.offer.path.bandwidth);
   }
 }
 
@@ -71,6 +73,8 @@ std::unique_ptr<Part> Intake::draft(const Offer& offer, std::vector<Candidate>& 
 
   auto part = std::make_unique<Part>();
   part->offer = offer;
+  part->admitted_at = context_.now;
+  part->committed = offer.mode == Offer::Mode::run;
   part->order = std::move(order).value();
   part->jobs.resize(graph.tasks.size());
   for (std::uint32_t index = 0; index < graph.tasks.size(); ++index) {
@@ -79,14 +83,18 @@ std::unique_ptr<Part> Intake::draft(const Offer& offer, std::vector<Candidate>& 
   }
   part->consumers = Consumers(graph);
   estimator_.describe(*part);
+  std::set<std::uint64_t> stateful;
   for (Job& job : part->jobs) {
     if (!graph.deadline) job.instance = 0;
-    if (job.instance != 0 && !instances_.plan(job)) {
+    if (job.instance == 0) continue;
+    if (!stateful.insert(job.instance).second)
+      return decline(job.task(), Verdict::unable, "was sent one task twice");
+    if (!instances_.plan(job)) {
       return decline(job.task(), Verdict::busy, "has given this stateful task a later frame already");
     }
   }
   time_inputs(*part);
-  time_returns(*part);
+  plan_returns(*part);
   return part;
 }
 
@@ -119,6 +127,7 @@ void Intake::time_inputs(Part& part) {
       arrival += offer.path.backlog +
                  transfer_time(crossing, narrowest(offer.path.bandwidth, input.producer_bandwidth));
     }
+    ++part.missing_inputs;
     for (const std::uint32_t consumer : part.consumers.of_input(slot)) {
       part.jobs[consumer].release = std::max(part.jobs[consumer].release, arrival);
     }

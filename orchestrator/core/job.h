@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <list>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -36,6 +38,7 @@ struct Job {
   ByteCount input_size = 0;
   ByteCount output_size = 0;  // expected
   ByteCount memory = 0;
+  std::optional<std::uint32_t> output_slot;
   std::uint64_t instance = 0;
   Job* earlier_frame = nullptr;  // of the same instance
 
@@ -80,10 +83,11 @@ struct Part {
   std::vector<Job> jobs;
   std::vector<std::optional<Value>> inputs;
   Consumers consumers;
-  std::vector<Deliver> deliveries;
+  std::map<std::pair<PartId, std::uint32_t>, Deliver> deliveries;  // by consumer and slot
 
   Instant admitted_at;
   Instant lease_renewed;
+  std::uint32_t missing_inputs = 0;
   std::uint32_t unfinished = 0;
   std::uint32_t running = 0;
   bool committed = false;
@@ -91,10 +95,15 @@ struct Part {
   bool ended = false;     // the owner has been told
   bool released = false;  // it lingers only until its running jobs stop
   std::string missed;
+  std::optional<Done> done;  // kept for a remote owner, who may not have heard it
   Timer expiry;
 
   const Graph& graph() const { return *offer.graph; }
   bool is_remote() const { return !offer.way_back.empty(); }
+  // A hold counts on its commit as soon as the answer has been to the owner.
+  Duration commit_delay(Instant now) const {
+    return std::max(now - admitted_at - offer.path.round_trip, 0ns);
+  }
   bool is_background() const { return !graph().deadline; }
 };
 

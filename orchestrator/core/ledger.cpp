@@ -1,5 +1,7 @@
 #include "orchestrator/core/ledger.h"
 
+#include <algorithm>
+
 namespace canopy {
 namespace {
 
@@ -101,16 +103,27 @@ void Ledger::start(OwnedPart& part, bool output_leaves_node) {
     ++report.attempts;
   });
   part.placement.pus.clear();
-  for (const std::uint32_t slot : part.slots_to_deliver) {
-    const OwnedPart& parent = *run.tasks[run.graph->tasks[*part.task].after[slot].index].part;
-    const Placement& from = parent.placement;
-    const Placement& to = part.placement;
-    const Path path{from.path.round_trip + to.path.round_trip,
-                    narrowest(from.path.bandwidth, to.path.bandwidth)};
-    peers_.send_along(from.route, Deliver{id(parent), id(part), slot, route_between(from, to), path});
-  }
+  for (const std::uint32_t slot : part.slots_to_deliver) deliver(part, slot);
   if (part.mode == Offer::Mode::hold)
     peers_.send_along(part.placement.route, Commit{id(part), output_leaves_node});
+}
+
+void Ledger::deliver(const OwnedPart& part, std::uint32_t slot) {
+  const Run& run = *part.run;
+  const OwnedPart& parent = *run.tasks[run.graph->tasks[*part.task].after[slot].index].part;
+  const Placement& from = parent.placement;
+  const Placement& to = part.placement;
+  const Path path{from.path.round_trip + to.path.round_trip,
+                  narrowest(from.path.bandwidth, to.path.bandwidth)};
+  peers_.send_along(from.route, Deliver{id(parent), id(part), slot, route_between(from, to), path});
+}
+
+void Ledger::deliver_again(const Lacking& lacking) {
+  const OwnedPart* part = find(lacking.part);
+  if (part == nullptr || part->state != OwnedPart::State::started) return;
+  for (const std::uint32_t slot : lacking.slots) {
+    if (std::ranges::binary_search(part->slots_to_deliver, slot)) deliver(*part, slot);
+  }
 }
 
 void Ledger::close(OwnedPart& part) {
@@ -136,8 +149,16 @@ bool Ledger::may_repeat(const Task& task) const {
 void Ledger::probe() {
   for (const std::uint64_t serial : remote_parts_) {
     const OwnedPart& part = parts_.at(serial);
-    if (context_.now - part.placed_at >= kHeartbeatPeriod)
-      peers_.send_along(part.placement.route, Probe{id(part)});
+    if (context_.now - part.placed_at < kHeartbeatPeriod) continue;
+    Probe probe{id(part), part.state >= OwnedPart::State::started, part.state == OwnedPart::State::done};
+    const std::vector<bool>& received = part.run->outputs_received;
+    const std::size_t outputs = !probe.heard_done || part.outputs_missing == 0 ? 0
+                                : part.task                                    ? 1
+                                                                               : received.size();
+    for (std::uint32_t slot = 0; slot < outputs && probe.missing_outputs.size() < kMostAskedAgain; ++slot) {
+      if (part.task || !received[slot]) probe.missing_outputs.push_back(slot);
+    }
+    peers_.send_along(part.placement.route, std::move(probe));
   }
 }
 

@@ -23,6 +23,7 @@ class Ledger {
   void place(OwnedPart& part, Placement&& placement);
   // Has its inputs sent to it, and commits it if it is held.
   void start(OwnedPart& part, bool output_leaves_node);
+  void deliver_again(const Lacking& lacking);
   // Releases it at its host.
   void close(OwnedPart& part);
   void close_all(Run& run);
@@ -34,6 +35,7 @@ class Ledger {
 
  private:
   Offer offer(const Run& run, std::shared_ptr<const Graph> graph);
+  void deliver(const OwnedPart& part, std::uint32_t slot);
   PartId id(const OwnedPart& part) const { return {context_.config.incarnation, part.serial}; }
 
   Context& context_;

@@ -143,9 +143,18 @@ struct Release {
   PartId part;
 };
 
-// Renews a part's lease. The reply is Gone, or nothing.
+// Renews a part's lease, and tells what the owner knows, so that the host can make up for a lost message.
 struct Probe {
   PartId part;
+  bool committed = false;
+  bool heard_done = false;
+  std::vector<std::uint32_t> missing_outputs;  // some of them
+};
+
+// A part still waits for these inputs. The owner asks their producers again.
+struct Lacking {
+  PartId part;
+  std::vector<std::uint32_t> slots;
 };
 
 struct Gone {
@@ -264,7 +273,7 @@ struct RequestError {
 using Message =
     std::variant<Heartbeat, JoinRefused, Leaving, Offer, Answer, Commit, Release, Probe, Gone, Done, Deliver,
                  Want, Chunk, Credit, Hello, Submit, Retrain, Cancel, StatusRequest, ExplainRequest, Watch,
-                 Welcome, Report, StatusReply, ExplainReply, RequestError, FrameReport>;
+                 Welcome, Report, StatusReply, ExplainReply, RequestError, FrameReport, Lacking>;
 
 struct Envelope {
   Message message;

@@ -10,9 +10,10 @@ constexpr double kLeastWindow = 8e3;
 constexpr double kFirstWindow = 64e3;
 constexpr double kLargestWindow = 16e6;
 constexpr double kLargestChunk = 256e3;
+constexpr std::size_t kLeastChunkWeight = 256;
 constexpr ByteCount kLeastToMeasure = 64'000;
 constexpr Duration kStall = 3s;
-constexpr int kMostStalls = 10;
+constexpr int kMostStalls = 3;  // in a row; whoever still needs the value then asks for it afresh
 constexpr Duration kFlowShelfLife = 30s;
 
 }  // namespace
@@ -27,20 +28,30 @@ void Outbound::send(const Route& route, const Path& path, Chunk address, const V
   }
   Flow& flow = flows_[route];
   auto& transfers = flow.transfers;
-  if (address.purpose == Chunk::For::cache) {
+  if (transfers.empty()) begin_busy_period(route, path, flow);
+  address.transfer = context_.new_id();
+  auto place = transfers.end();
+  while (urgent && place != transfers.begin() && !std::prev(place)->urgent) --place;
+  transfers.insert(place, {std::move(address), value, urgent});
+  fill_window(route, flow);
+}
+
+void Outbound::send_once(const Route& route, const Path& path, Chunk address, const Value& value,
+                         bool urgent) {
+  if (const auto flow = flows_.find(route); flow != flows_.end()) {
+    auto& transfers = flow->second.transfers;
+    const auto purpose_of = [](const Chunk& chunk) {
+      return std::tie(chunk.purpose, chunk.slot, chunk.part, chunk.digest);
+    };
     const auto same = std::ranges::find_if(transfers, [&](const Transfer& transfer) {
-      return transfer.address.purpose == Chunk::For::cache && transfer.address.digest == address.digest;
+      return purpose_of(transfer.address) == purpose_of(address);
     });
     if (same != transfers.end()) {
       if (urgent && !std::exchange(same->urgent, true)) transfers.splice(transfers.begin(), transfers, same);
       return;
     }
   }
-  if (transfers.empty()) begin_busy_period(route, path, flow);
-  address.transfer = context_.new_id();
-  const auto place = urgent ? std::ranges::find(transfers, false, &Transfer::urgent) : transfers.end();
-  transfers.insert(place, {std::move(address), value, urgent});
-  fill_window(route, flow);
+  send(route, path, std::move(address), value, urgent);
 }
 
 void Outbound::begin_busy_period(const Route& route, const Path& path, Flow& flow) {
@@ -59,18 +70,16 @@ void Outbound::begin_busy_period(const Route& route, const Path& path, Flow& flo
 }
 
 void Outbound::fill_window(const Route& route, Flow& flow) {
-  double in_flight = 0;
-  for (const Transfer& transfer : flow.transfers)
-    in_flight += static_cast<double>(transfer.sent() - transfer.confirmed);
   const auto chunk_size = static_cast<ByteCount>(std::min(flow.window / 4, kLargestChunk));
   for (Transfer& transfer : flow.transfers) {
     while (!transfer.all_sent()) {
-      if (in_flight >= flow.window) return;
+      if (flow.in_flight >= flow.window) return;
       Chunk chunk = transfer.address;
       chunk.offset = transfer.sent();
       chunk.piece = transfer.value.slice(chunk.offset, std::min(chunk_size, chunk.size - chunk.offset));
-      in_flight += static_cast<double>(chunk.piece.size());
-      transfer.in_flight.push_back({chunk.offset + chunk.piece.size(), context_.now});
+      const auto weight = static_cast<double>(std::max(chunk.piece.size(), kLeastChunkWeight));
+      flow.in_flight += weight;
+      transfer.in_flight.push_back({chunk.offset + chunk.piece.size(), context_.now, weight});
       peers_.send_along(route, std::move(chunk));
     }
   }
@@ -89,13 +98,22 @@ void Outbound::on_credit(const Route& way_back, const Credit& credit) {
   while (!transfer->in_flight.empty() && transfer->in_flight.front().end <= credit.received) {
     const Sent sent = transfer->in_flight.front();
     transfer->in_flight.pop_front();
+    flow.in_flight -= sent.weight;
     adapt_window(flow, sent.end - std::exchange(transfer->confirmed, sent.end), context_.now - sent.at);
     transfer->stalls = 0;
     complete = sent.end == transfer->value.size();
   }
-  if (complete || credit.refused) flow.transfers.erase(transfer);
+  if (complete || credit.refused) {
+    write_off(flow, *transfer);
+    flow.transfers.erase(transfer);
+  }
   if (flow.transfers.empty() || context_.now - flow.busy_since > 1s) measure_link(way_back, flow);
   fill_window(way_back, flow);
+}
+
+void Outbound::write_off(Flow& flow, Transfer& transfer) {
+  for (const Sent& sent : transfer.in_flight) flow.in_flight -= sent.weight;
+  transfer.in_flight.clear();
 }
 
 void Outbound::adapt_window(Flow& flow, ByteCount confirmed, Duration delay) {
@@ -127,16 +145,16 @@ void Outbound::beat() {
   for (auto& [route, flow] : flows_) {
     for (Transfer& transfer : flow.transfers) {
       if (transfer.in_flight.empty() || context_.now - transfer.in_flight.front().at < kStall) continue;
-      transfer.in_flight.clear();
+      write_off(flow, transfer);
       ++transfer.stalls;
     }
-    const bool cut_off = peers_.first_hop(route) == nullptr;
-    flow.transfers.remove_if(
-        [&](const Transfer& transfer) { return cut_off || transfer.stalls > kMostStalls; });
+    flow.transfers.remove_if([](const Transfer& transfer) { return transfer.stalls > kMostStalls; });
     fill_window(route, flow);
   }
   std::erase_if(flows_, [&](const auto& entry) {
-    return entry.second.transfers.empty() && context_.now - entry.second.last_active > kFlowShelfLife;
+    const auto& [route, flow] = entry;
+    return peers_.first_hop(route) == nullptr ||
+           (flow.transfers.empty() && context_.now - flow.last_active > kFlowShelfLife);
   });
 }
 

@@ -17,6 +17,8 @@ class Outbound {
 
   // `address` says what the value is for. Urgent values overtake the others.
   void send(const Route& route, const Path& path, Chunk address, const Value& value, bool urgent);
+  // Does nothing if the same is on its way.
+  void send_once(const Route& route, const Path& path, Chunk address, const Value& value, bool urgent);
   void on_credit(const Route& way_back, const Credit& credit);
   // Sends again what has stalled, and gives up on what has stalled for long.
   void beat();
@@ -29,6 +31,7 @@ class Outbound {
   struct Sent {
     ByteCount end;
     Instant at;
+    double weight;  // against the window
   };
   struct Transfer {
     Chunk address;
@@ -44,6 +47,7 @@ class Outbound {
   struct Flow {
     std::list<Transfer> transfers;
     double window = 0;
+    double in_flight = 0;
     double least_window = 0;
     Duration least_delay = kForever;
     Instant last_active;
@@ -53,6 +57,7 @@ class Outbound {
 
   void begin_busy_period(const Route& route, const Path& path, Flow& flow);
   void fill_window(const Route& route, Flow& flow);
+  static void write_off(Flow& flow, Transfer& transfer);
   void adapt_window(Flow& flow, ByteCount confirmed, Duration delay);
   void measure_link(const Route& route, Flow& flow);
 

@@ -7,6 +7,9 @@
 namespace canopy {
 namespace {
 
+// Each hold is a search, and an admission beside all the holds before it.
+constexpr int kMostHolds = 10'000;
+
 // The host assumed that each parent takes all the time that it was promised.
 std::optional<Duration> typical_lead(const OwnedPart& part) {
   const Run& run = *part.run;
@@ -63,6 +66,13 @@ void Placer::offer_whole(Run& run) {
 }
 
 std::optional<Refusal> Placer::hold_each(Run& run) {
+  const auto holds =
+      std::ranges::count_if(run.windows, [](const Window& window) { return window.latest_end.has_value(); });
+  if (holds > kMostHolds) {
+    const std::string detail = fmt::format(
+        "found no one node for the graph, and places at most {} tasks with a deadline apart", kMostHolds);
+    return Refusal{0, {{run.graph->tasks[0].id, context_.config.name, "", Verdict::unable, {}, {}, detail}}};
+  }
   run.phase = Run::Phase::holding;
   run.next_to_hold = 0;
   return hold_next(run);

@@ -28,6 +28,7 @@ class Runs {
   void on_done(Done&& done);
   bool awaits_output(const PartId& id, std::uint32_t slot);
   void on_output(const Chunk& whole);
+  void on_lacking(const Lacking& lacking) { ledger_.deliver_again(lacking); }
   void on_gone(const PartId& id);
   void on_peer_lost(PeerId peer);
   void on_pu_freed() { backlog_.wake(false); }

@@ -14,6 +14,30 @@ Duration work_left(const Job& job, Figure figure, Instant now) {
   return job.state == Job::State::running ? remaining(job, work, now) : work;
 }
 
+// When a job can start and must end.
+struct Span {
+  Duration release;
+  Instant due;
+};
+
+// What another node has yet to send cannot be here at once, and if it is overdue it is taken to be as long
+// again. Otherwise a long job would seem to fit behind one that it will in truth block.
+Span span_of(const Job& job, Instant now) {
+  const Part& part = *job.part;
+  const bool unstarted = job.state == Job::State::planned || job.state == Job::State::waiting;
+  const bool lacks_input = unstarted && part.missing_inputs > 0 &&
+                           std::ranges::any_of(job.task().after, [&](const Source& source) {
+                             return !source.is_task() && !part.inputs[source.index];
+                           });
+  if (job.lane != Job::Lane::deadline || (part.committed && !lacks_input))
+    return {std::max(job.release - now, 0ns), job.due};
+  const Duration slip = 2 * (part.committed ? std::max(now - job.release, 0ns) : part.commit_delay(now));
+  const Instant due = std::max(job.due, std::min(job.due + slip, job.priority));
+  const Instant release =
+      std::max(job.release, std::min(job.release + slip, due - job.bound - job.return_time));
+  return {std::max(release - now, 1ns), due};
+}
+
 }  // namespace
 
 const Job* newly_late(std::vector<const Job*> before, std::span<const Job* const> after) {
@@ -78,7 +102,7 @@ void Timeline::add(Job& job, Duration work) {
   job.activity = traverser_.add_task({.pus = pus_,
                                       .work = work,
                                       .demands = demands_,
-                                      .release = std::max(job.release - context_.now, Duration::zero()),
+                                      .release = span_of(job, context_.now).release,
                                       .priority = job.priority.time_since_epoch().count(),
                                       .started = job.state == Job::State::running});
   ++effort_;
@@ -116,7 +140,8 @@ std::vector<const Job*> Timeline::solve(Figure figure, std::span<Job* const> pla
   std::vector<const Job*> late;
   if (collapsed) return late;
   for (const Job* job : schedule_.admitted()) {
-    if (context_.now + traverser_.end(job->activity) + job->return_time > job->due) late.push_back(job);
+    if (context_.now + traverser_.end(job->activity) + job->return_time > span_of(*job, context_.now).due)
+      late.push_back(job);
   }
   return late;
 }

@@ -20,7 +20,8 @@ class Executors {
     // so it must take no lock that others wait for.
     std::function<void(Finished&&)> finished;
     // For TaskContext::submit, on the executor's thread.
-    std::function<Result<>(const std::string& graph, std::vector<NamedValue> inputs)> submit;
+    std::function<Result<>(const Task& submitter, const std::string& graph, std::vector<NamedValue> inputs)>
+        submit;
   };
 
   // `kinds` must outlive this object.

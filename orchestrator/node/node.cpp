@@ -40,10 +40,11 @@ struct Node::State {
     }
     executors = std::make_unique<Executors>(
         config.hardware, kinds,
-        Executors::Callbacks{[this](Finished&& finished) { on_finished(std::move(finished)); },
-                             [this](const std::string& graph, std::vector<NamedValue> inputs) {
-                               return attempt([&] { submit_for_task(graph, std::move(inputs)); });
-                             }});
+        Executors::Callbacks{
+            [this](Finished&& finished) { on_finished(std::move(finished)); },
+            [this](const Task& submitter, const std::string& graph, std::vector<NamedValue> inputs) {
+              return attempt([&] { submit_for_task(submitter, graph, std::move(inputs)); });
+            }});
     core.emplace(std::move(config), predictor, clock_now());
     locked([&] { step(from_own_program(Hello{})); });
     loop = std::thread([this] { serve(); });
@@ -174,10 +175,11 @@ struct Node::State {
     return tag;
   }
 
-  void submit_for_task(const std::string& text, std::vector<NamedValue> inputs) {
+  void submit_for_task(const Task& submitter, const std::string& text, std::vector<NamedValue> inputs) {
     Graph graph = read_graph(Yaml::parse(text, "submitted graph").value(), known_kinds()).value();
-    // The task may have come from a peer, and must gain it no rights.
-    for (const Task& task : graph.tasks) {
+    for (Task& task : graph.tasks) {
+      if (task.within.empty() && task.node.empty()) task.within = submitter.within;
+      // The submitter may have come from a peer, and must gain it no rights.
       const Kind* kind = kinds.find(task.kind);
       if (kind == nullptr || !kind->objection || kind->objection(task, false)) continue;
       if (const auto objection = kind->objection(task, true)) {

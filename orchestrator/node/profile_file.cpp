@@ -29,10 +29,15 @@ void ProfileFile::save_until_stopped(const std::stop_token& stop) {
     std::unique_lock lock(guard_);
     alarm.wait_for(lock, stop, kSavePeriod, [] { return false; });
     last = stop.stop_requested();
-    if (std::exchange(saved, predictor_.observations()) == predictor_.observations()) continue;
+    const std::uint64_t observations = predictor_.observations();
+    if (observations == saved) continue;
     const std::string text = predictor_.serialise();
     lock.unlock();
-    if (const Result<> written = replace_file(path_, text, 0600); !written) on_failure_(written.error());
+    if (const Result<> written = replace_file(path_, text, 0600); written) {
+      saved = observations;
+    } else {
+      on_failure_(written.error());
+    }
   }
 }
 

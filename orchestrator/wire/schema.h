@@ -70,7 +70,8 @@ TABLE(Placement, F(node), F(host), F(route), F(way_back), F(path), F(typical), F
 TABLE(Answer, F(part), F(placement), F(uncertain), F(candidates));
 TABLE(Commit, F(part), F(output_leaves_node));
 TABLE(Release, F(part));
-TABLE(Probe, F(part));
+TABLE(Probe, F(part), F(committed), F(heard_done), F(missing_outputs));
+TABLE(Lacking, F(part), F(slots));
 TABLE(Gone, F(part));
 TABLE(Done, F(part), F(outcome), F(reason), F(starts), F(output), F(value), F(missed));
 TABLE(Deliver, F(part), F(consumer), F(slot), F(route), F(path));

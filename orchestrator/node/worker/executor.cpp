@@ -26,7 +26,7 @@ class ThreadContext final : public JobContext {
 
   bool cancelled() const override { return cancellation_.requested(); }
   Result<> submit(const std::string& graph, std::vector<NamedValue> inputs) override {
-    return submit_(graph, std::move(inputs));
+    return submit_(task(), graph, std::move(inputs));
   }
 
  private:

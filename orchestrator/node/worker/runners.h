@@ -11,7 +11,8 @@
 
 namespace canopy::worker {
 
-using Submit = std::function<Result<>(const std::string& graph, std::vector<NamedValue> inputs)>;
+using Submit =
+    std::function<Result<>(const Task& submitter, const std::string& graph, std::vector<NamedValue> inputs)>;
 
 // One job, as its runner sees it. It refers to what its maker keeps.
 struct Job {

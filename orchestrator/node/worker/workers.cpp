@@ -123,7 +123,7 @@ std::list<Workers::Worker>::iterator Workers::start(const Kind& kind, std::span<
 }
 
 // Returns what the task counted as setup.
-Duration Workers::follow_job(Worker& worker, Finished& finished) {
+Duration Workers::follow_job(Worker& worker, const Task& task, Finished& finished) {
   while (true) {
     Message message = worker.process->receive();
     if (auto* ended = std::get_if<JobEnded>(&message)) {
@@ -139,7 +139,8 @@ Duration Workers::follow_job(Worker& worker, Finished& finished) {
     if (auto* save = std::get_if<SaveCheckpoint>(&message)) {
       finished.checkpoint = std::move(save->state);
     } else if (auto* request = std::get_if<SubmitGraph>(&message)) {
-      const Result<> result = attempt([&] { submit_(request->graph, std::move(request->inputs)).value(); });
+      const Result<> result =
+          attempt([&] { submit_(task, request->graph, std::move(request->inputs)).value(); });
       worker.process->send(encode(result ? Submitted{} : Submitted{result.error().what()}));
     } else {
       worker.process->reject("it sent a message out of turn");
@@ -165,7 +166,7 @@ Duration Workers::run(const Kind& kind, const Graph& graph, const Job& job, std:
     flags.started = 0;
     try {
       worker->process->send(request);
-      return setup + follow_job(*worker, finished);
+      return setup + follow_job(*worker, job.task, finished);
     } catch (const WorkerLost& lost) {
       workers_.erase(worker);
       const bool died_while_idle = !fresh && flags.started == 0;

@@ -30,7 +30,7 @@ class Workers {
  private:
   struct Worker;
   std::list<Worker>::iterator start(const Kind& kind, std::span<const int> cpus);
-  Duration follow_job(Worker& worker, Finished& finished);
+  Duration follow_job(Worker& worker, const Task& task, Finished& finished);
   bool overdue();
 
   Cancellation& cancellation_;

@@ -69,6 +69,11 @@ void Cluster::start(const std::string& name) {
   node.core = std::make_unique<Core>(std::move(config), *node.predictor, Instant(now_ + node.clock_offset));
 }
 
+void Cluster::reconnect(const std::string& name) {
+  Node& node = nodes_.at(name);
+  step(nodes_.at(node.spec.parent), Closed{std::exchange(node.id_at_parent, static_cast<PeerId>(++serial_))});
+}
+
 std::uint64_t Cluster::submit(const std::string& node, const std::string& text,
                               std::vector<NamedValue> inputs) {
   const auto parsed = std::make_shared<const Graph>(graph(text));

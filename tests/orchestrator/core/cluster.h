@@ -41,6 +41,8 @@ class Cluster {
   // The node stops dead, without a word.
   void kill(const std::string& node) { nodes_.at(node).core.reset(); }
   void start(const std::string& node);
+  // Its parent sees its connection close, and another open.
+  void reconnect(const std::string& node);
   bool idle() const;
   Duration now() const { return now_; }
 

@@ -368,6 +368,73 @@ TEST(Faults, AHostDropsTheWorkOfAnOwnerThatDied) {
   EXPECT_TRUE(cluster.idle());
 }
 
+TEST(Faults, NoSingleLostMessageHangsARun) {
+  const std::string graph = R"({inputs: [x], outputs: [b], tasks: [
+      {id: a, kind: effect, time: 10ms, after: x, node: far}, {id: b, kind: learned, time: 10ms, after: a, node: cloud}]})";
+  const std::string payload(40'000, 'p');
+  for (int victim = 1, sent = 1; victim <= sent; ++victim) {
+    SCOPED_TRACE(victim);
+    Cluster cluster(kSite);
+    sent = 0;
+    cluster.loses = [&](const Message& message) {
+      return !std::holds_alternative<Heartbeat>(message) && ++sent == victim;
+    };
+    const RunReport report = cluster.run("cam", graph, {{"x", Value(payload)}});
+    ASSERT_EQ(outcome(report), "ok");
+    EXPECT_EQ(report.outputs.at(0).value.text(), payload);
+    EXPECT_EQ(std::ranges::count(cluster.starts, "a", &Cluster::Start::task), 1);
+  }
+}
+
+TEST(Faults, AnOwnerThatWasThoughtLostStillGetsItsOutcome) {
+  Cluster cluster(kSite);
+  const auto run = cluster.submit("cam", spin("8s", "", "node: far"));
+  cluster.advance(1s);
+  cluster.reconnect("cam");
+  EXPECT_EQ(outcome(cluster.wait(run)), "ok");
+}
+
+TEST(Split, AHoldIsNotBlockedWhileItsCommitIsAwaited) {
+  Cluster cluster(kSite);
+  const auto held = cluster.submit("cam",
+                                   "{deadline: 200ms, tasks: [{id: x, kind: spin, time: 10ms, node: near},"
+                                   "{id: y, kind: spin, time: 10ms, node: cloud}]}");
+  cluster.advance(15ms);
+  EXPECT_THAT(outcome(cluster.run("near", spin("500ms", "9s", "node: near"))),
+              HasSubstr("admitted task 'x' late"));
+  EXPECT_EQ(outcome(cluster.wait(held)), "ok");
+}
+
+TEST(Background, ServesTheOldestRunFirstWhateverItNeeds) {
+  const std::array<std::string, 3> needs = {"", "needs: {pu: cpu}", "needs: {cores: 2}"};
+  for (const std::string& older : needs) {
+    for (const std::string& younger : needs) {
+      Cluster cluster(alone(kTwoCpus));
+      cluster.submit("cam", spin("50ms", ""));
+      cluster.submit("cam", spin("70ms", ""));
+      const auto first = cluster.submit("cam", spin("100ms", "", older));
+      for (int i = 0; i < 10; ++i) cluster.submit("cam", spin("100ms", "", younger));
+      EXPECT_LE(cluster.wait(first).latency, 170ms) << older << " before " << younger;
+    }
+  }
+}
+
+TEST(Admission, ALearnedOutputSizeRefusesNothingForEver) {
+  Cluster cluster(kSite);
+  const auto graph = [](const char* deadline, const char* output) {
+    return fmt::format(
+        "{{deadline: {}, outputs: [t], tasks: [{{id: t, kind: learned, time: 1ms, node: near, {}}}]}}",
+        deadline, output);
+  };
+  ASSERT_EQ(outcome(cluster.run("cam", graph("10s", "output: 1MB"))), "ok");
+  EXPECT_EQ(cluster.run("cam", graph("100ms", "")).outcome, Outcome::refused);
+  for (int i = 0; i < 15; ++i) {
+    cluster.run("cam", graph("100ms", ""));
+    cluster.advance(100ms);
+  }
+  EXPECT_EQ(outcome(cluster.run("cam", graph("100ms", ""))), "ok");
+}
+
 TEST(Faults, AJoinThatWouldCloseALoopIsRefused) {
   Cluster cluster(kSite, [](CoreConfig& config) {
     if (config.name == "far") config.name = "cloud";

@@ -49,9 +49,10 @@ class Rig {
     parts.add({.name = "first", .role = Role::pu, .kind = "cpu", .os_cpu = cpus.front()});
     parts.add({.name = "last", .role = Role::pu, .kind = "cpu", .os_cpu = cpus.back()});
     executors.emplace(HwGraph(parts), kinds,
-                      Executors::Callbacks{
-                          [this](Finished&& finished) { note(std::move(finished)); },
-                          [this](const auto& graph, const auto& inputs) { return submit(graph, inputs); }});
+                      Executors::Callbacks{[this](Finished&& finished) { note(std::move(finished)); },
+                                           [this](const Task&, const auto& graph, const auto& inputs) {
+                                             return submit(graph, inputs);
+                                           }});
   }
 
   Launch job(const std::string& kind, std::vector<Value> inputs = {}, std::string params = {}) {
