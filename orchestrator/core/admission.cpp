@@ -225,6 +225,7 @@ Placement Admission::placement(Part& part) const {
   Duration typical{};
   for (Job& job : part.jobs) {
     const Instant bound_end = bound_end_[job.index] + job.return_time;
+    job.allowed = job.due;
     job.due = bound_end + scaled(job.due - bound_end, part.offer.slack_share);
     placement.promised = std::max(placement.promised, job.due - release);
     typical = std::max(typical, job.end + job.return_time - release);

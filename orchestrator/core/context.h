@@ -67,7 +67,8 @@ inline constexpr std::size_t kMostCandidates = 32;
 inline void note(std::vector<Candidate>& candidates, Candidate&& candidate) {
   if (candidates.size() < kMostCandidates) {
     candidates.push_back(std::move(candidate));
-  } else if (candidate.verdict == Verdict::chosen || candidate.verdict == Verdict::unreachable) {
+  } else if (candidate.verdict == Verdict::chosen || candidate.verdict == Verdict::cold ||
+             candidate.verdict == Verdict::unreachable) {
     candidates.back() = std::move(candidate);
   }
 }

@@ -115,6 +115,7 @@ std::span<const Option> Estimator::options(const Job& job, bool doubting) {
   const bool can_be_cold = loads_something(job);
   const std::uint64_t key = lane_key(job);
   options_.clear();
+  passed_over_.reset();
   for (std::uint32_t index = 0; index < schedule_.pus().size(); ++index) {
     const PuQueue& pu = schedule_.pus()[index];
     if (!suits(pu, task, *job.kind)) continue;
@@ -129,7 +130,11 @@ std::span<const Option> Estimator::options(const Job& job, bool doubting) {
       option.estimate = predictor_.predict(option.shape);
     }
     option.cold = can_be_cold && !pu.warm.contains(key);
-    options_.push_back(option);
+    if (option.cold && job.part->offer.warm_only && job.instance == 0) {
+      if (!passed_over_) passed_over_ = index;
+    } else {
+      options_.push_back(option);
+    }
   }
   return options_;
 }

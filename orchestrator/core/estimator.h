@@ -38,6 +38,9 @@ class Estimator {
   // With `doubting`, what was learned is set aside. The result is valid until the next call.
   std::span<const Option> options(const Job& job, bool doubting);
 
+  // The first PU that the last options() left out for being cold.
+  std::optional<std::uint32_t> passed_over() const { return passed_over_; }
+
   void learn(const Job& job, const Finished& finished);
   // Counts a refusal that the estimates alone caused, and says whether it is time to test them.
   bool time_to_doubt(const Part& part);
@@ -57,6 +60,7 @@ class Estimator {
   Schedule& schedule_;
   Predictor& predictor_;
   std::vector<Option> options_;
+  std::optional<std::uint32_t> passed_over_;
   std::unordered_map<std::uint64_t, ByteCount> output_sizes_;
   std::unordered_map<std::uint64_t, Refusals> refusals_;
 };

@@ -136,6 +136,15 @@ void Intake::time_inputs(Part& part) {
   if (offer.mode == Offer::Mode::bid) part.jobs[0].release += offer.path.round_trip;
 }
 
+void Intake::note_cold_pus(const Part& part, std::vector<Candidate>& candidates) {
+  for (const Job& job : part.jobs) {
+    estimator_.options(job, false);
+    if (const auto pu = estimator_.passed_over()) {
+      note(candidates, {job.task().id, context_.config.name, schedule_.pus()[*pu].name, Verdict::cold});
+    }
+  }
+}
+
 // A model that takes longer to send than a frame may wait would otherwise never get here.
 void Intake::prefetch(const Part& part) {
   for (std::size_t slot = 0; slot < part.inputs.size(); ++slot) {
@@ -168,8 +177,13 @@ std::optional<Placement> Intake::consider(const Offer& offer, std::vector<Candid
                       declined ? "is not free" : ""});
     if (declined) return std::nullopt;
   } else {
-    placement = admission_.admit(*part, candidates);
+    const auto has_pus = [&](const Job& job) {
+      return estimator_.options(job, false).size() >= job.task().needs.cores;
+    };
+    if (!offer.warm_only || std::ranges::all_of(part->jobs, has_pus))
+      placement = admission_.admit(*part, candidates);
     if (!placement) {
+      if (offer.warm_only) note_cold_pus(*part, candidates);
       prefetch(*part);
       return std::nullopt;
     }

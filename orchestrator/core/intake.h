@@ -24,6 +24,7 @@ class Intake {
  private:
   std::unique_ptr<Part> draft(const Offer& offer, std::vector<Candidate>& candidates);
   void time_inputs(Part& part);
+  void note_cold_pus(const Part& part, std::vector<Candidate>& candidates);
   void prefetch(const Part& part);
 
   Context& context_;

@@ -50,6 +50,7 @@ struct Job {
   Instant release;   // when its inputs from other nodes are expected
   Instant priority;  // its deadline, less the time that its successors need
   Instant due;       // what admission protects; before `priority` if another node counts on that
+  Instant allowed;   // the most that `due` can slip to
   Duration return_time{};
 
   // How far it has come

@@ -28,6 +28,7 @@ Offer Ledger::offer(const Run& run, std::shared_ptr<const Graph> graph) {
   offer.expires = run.graph->deadline.value_or(kForever);
   offer.stream = run.stream;
   offer.frame = run.frame;
+  offer.warm_only = static_cast<bool>(run.on_cold);
   offer.inputs.reserve(offer.graph->inputs.size());
   return offer;
 }

@@ -105,6 +105,7 @@ struct Offer {
   std::optional<Duration> to_beat;  // the best bid so far
   std::uint64_t stream = 0;         // unique in the tree; 0 outside a stream
   std::uint64_t frame = 0;
+  bool warm_only = false;  // a PU that has not loaded what a task needs declines, and the owner warms it up
   std::optional<Route> directed;  // ask only the node at its end
   Route way_back;                 // to the owner
   Path path;

@@ -18,6 +18,17 @@ bool Peer::suspect() const { return silent_beats >= kBeatsToSuspect; }
 Peers::Peers(Context& context, std::vector<KindTraits> own_kinds)
     : context_(context), own_kinds_(std::move(own_kinds)) {
   count_kinds();
+  if (!context.config.parent.empty()) knock(5ms);
+}
+
+// A heartbeat that is sent before the connection stands is lost, so the first few come quickly.
+void Peers::knock(Duration pause) {
+  if (pause >= kHeartbeatPeriod) return;
+  knock_.set(context_.timers, context_.now + pause, [this, pause] {
+    if (peers_.contains(kParent)) return;
+    send_heartbeat(kParent, nullptr);
+    knock(pause * 3 / 2);
+  });
 }
 
 Peer* Peers::find(PeerId id) {

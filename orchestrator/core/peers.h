@@ -78,6 +78,7 @@ class Peers {
   std::optional<std::string> reason_to_refuse(PeerId id, Incarnation incarnation, const Heartbeat& heartbeat);
   Peer* join(PeerId id, Incarnation incarnation, const Heartbeat& heartbeat);
   void send_heartbeat(PeerId id, const Peer* peer);
+  void knock(Duration pause);
   void count_kinds();
 
   Context& context_;
@@ -89,6 +90,7 @@ class Peers {
   std::vector<Peer> newly_lost_;
   std::deque<NodeStatus> lost_children_;
   std::vector<std::string> lineage_;
+  Timer knock_;
   std::string last_refusal_;
   bool watched_here_ = false;
   bool changed_ = false;

@@ -120,7 +120,7 @@ std::optional<Refusal> Placer::on_answer(OwnedPart& part, Answer&& answer) {
 std::optional<Refusal> Placer::retry_without_slack(Run& run, Refusal&& refusal) {
   const bool follows_others = std::ranges::any_of(run.graph->tasks[*refusal.task].after, &Source::is_task);
   const bool for_lack_of_time = std::ranges::any_of(
-      refusal.candidates, [](const Candidate& candidate) { return candidate.verdict < Verdict::busy; });
+      refusal.candidates, [](const Candidate& candidate) { return candidate.verdict < Verdict::cold; });
   if (!follows_others || !for_lack_of_time || std::exchange(run.without_slack, true))
     return std::move(refusal);
   ledger_.close_all(run);

@@ -15,8 +15,8 @@ std::string_view to_string(PeerState state) {
 }
 
 std::string_view to_string(Verdict verdict) {
-  constexpr std::array kNames = {"chosen",      "slower", "too_late", "harms",
-                                 "calibrating", "busy",   "unable",   "unreachable"};
+  constexpr std::array kNames = {"chosen", "slower", "too_late", "harms",      "calibrating",
+                                 "cold",   "busy",   "unable",   "unreachable"};
   return kNames.at(static_cast<std::size_t>(verdict));
 }
 
@@ -36,6 +36,8 @@ std::string describe(const Candidate& candidate) {
       return fmt::format("{} would make the admitted task '{}' late", place, candidate.detail);
     case Verdict::calibrating:
       return fmt::format("{} has no estimate yet, and cannot safely measure one now{}", place, detail);
+    case Verdict::cold:
+      return fmt::format("{} has yet to load its worker or model", place);
     case Verdict::busy:
     case Verdict::unable:
     case Verdict::unreachable:

@@ -66,6 +66,7 @@ enum class Verdict : std::uint8_t {
   too_late,     // `predicted` is past `allowed`
   harms,        // it would make the admitted task in `detail` late
   calibrating,  // the kind has no estimate, and finding one here and now is not safe
+  cold,         // it has yet to load the task's worker or model
   busy,         // a queue or memory is full
   unable,       // it can never run the task; `detail` says why
   unreachable,

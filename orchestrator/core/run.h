@@ -19,6 +19,8 @@ struct RunRequest {
   Instant release;
   std::uint64_t stream = 0;
   std::uint64_t frame = 0;
+  // If set, the run waits for no PU to load anything, and this hears of each that would have to.
+  std::function<void(const Candidate&)> on_cold;
   std::function<void(RunReport&&)> reply;  // called once
 };
 

@@ -110,6 +110,9 @@ void Runs::on_answer(Answer&& answer) {
     return;
   }
   Run& run = *part->run;
+  for (const Candidate& candidate : answer.candidates) {
+    if (candidate.verdict == Verdict::cold && run.on_cold) run.on_cold(candidate);
+  }
   std::optional<Refusal> refusal;
   if (run.phase == Run::Phase::running) {
     refusal = backlog_.on_answer(*part, std::move(answer));

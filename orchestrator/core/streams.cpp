@@ -6,6 +6,8 @@ namespace canopy {
 namespace {
 
 constexpr Duration kWarmUpDeadline = 60s;
+constexpr Duration kWarmUpPause = 100ms;
+constexpr Duration kPauseAfterFailure = 10s;
 
 // Moves the values out of the graph, so that a model that is swapped out is freed.
 std::vector<Value> take_inputs(Graph& graph) {
@@ -13,6 +15,16 @@ std::vector<Value> take_inputs(Graph& graph) {
   name_large_inputs(graph, inputs);
   for (GraphInput& input : graph.inputs) input.value.reset();
   return inputs;
+}
+
+bool can_warm_up(const Graph& graph, const std::vector<KindDescriptor>& kinds) {
+  bool loads_something = std::ranges::any_of(graph.inputs, &GraphInput::resident);
+  for (const Task& task : graph.tasks) {
+    const auto kind = std::ranges::find(kinds, task.kind, &KindDescriptor::name);
+    if (kind == kinds.end() || !kind->pure || task.retry == Retry::never) return false;
+    loads_something = loads_something || kind->isolated;
+  }
+  return loads_something;
 }
 
 }  // namespace
@@ -26,7 +38,8 @@ Streams::Streams(Context& context, Runs& runs, Publish publish)
   std::vector<Stream> specs = std::move(context.config.streams);
   std::ranges::stable_sort(specs, std::greater(), &Stream::priority);
   for (Stream& spec : specs) {
-    Live& stream = streams_.emplace_back(Live{std::move(spec)});
+    Live& stream = streams_.emplace_back();
+    stream.spec = std::move(spec);
     Graph graph = std::move(stream.spec.graph);
     stream.inputs = take_inputs(graph);
     if (stream.spec.retraining) stream.retraining_inputs = take_inputs(stream.spec.retraining->graph);
@@ -36,43 +49,63 @@ Streams::Streams(Context& context, Runs& runs, Publish publish)
       if (kind != context.config.kinds.end() && kind->stateful && task.node.empty())
         task.stays_with_submitter = true;
     }
+    stream.can_warm_up = can_warm_up(graph, context.config.kinds);
     stream.graph = std::make_shared<const Graph>(std::move(graph));
     stream.id = stable_hash(stream.spec.name, context.config.incarnation) | 1;
     stream.model_version = stream.spec.retraining ? 1 : 0;
   }
   if (streams_.empty()) return;
   timer_.set(context.timers, context.now, [this] {
-    for (Live& stream : streams_) warm_up(stream);
+    for (Live& stream : streams_)
+      warm_up(stream, stream.inputs, nullptr, [this, &stream](RunReport&&) { start(stream); });
   });
 }
 
-// Starts the workers and loads the models, so that frame 0 is like any other.
-void Streams::warm_up(Live& stream) {
-  const auto start = [this, &stream] {
-    stream.origin = context_.now;
-    if (!stopped_) timer_.set(context_.timers, context_.now, [this] { release_due_frames(); });
-  };
-  bool harmless = true;
-  bool loads_something = false;
-  for (const Task& task : stream.graph->tasks) {
-    const auto kind = std::ranges::find(context_.config.kinds, task.kind, &KindDescriptor::name);
-    harmless = harmless && kind != context_.config.kinds.end() && kind->pure && task.retry != Retry::never;
-    loads_something = loads_something || (harmless && kind->isolated);
-  }
-  if (!harmless || !loads_something) {
-    start();
+// A run outside the stream, with time to start workers and load models: wherever its tasks go, or for one of
+// them at `place`. Frames are then like any other from the first on.
+void Streams::warm_up(Live& stream, std::vector<Value> inputs, const Candidate* place,
+                      std::function<void(RunReport&&)> done) {
+  if (!stream.can_warm_up) {
+    done({.outcome = Outcome::ok});
     return;
   }
   auto graph = std::make_shared<Graph>(*stream.graph);
-  graph->deadline = kWarmUpDeadline;
-  for (Task& task : graph->tasks) task.deadline.reset();
-  submit(stream, {.graph = graph, .release = context_.now, .reply = [start](RunReport&&) { start(); }});
+  graph->deadline = std::max(kWarmUpDeadline, *graph->deadline);
+  graph->outputs.clear();
+  for (Task& task : graph->tasks) {
+    task.deadline.reset();
+    if (place == nullptr) continue;
+    if (task.id == place->task) {
+      task.node = place->node;
+      if (task.needs.cores == 1) task.pu = place->pu;
+    } else if (task.after.empty() && task.stays_with_submitter) {
+      task.deadline =
+          stream.graph->deadline;  // or it would wait out the overload that calls for the other PU
+    }
+  }
+  runs_
+      .submit(
+          {runs_.new_id(), std::move(graph), std::move(inputs), context_.now, 0, 0, nullptr, std::move(done)})
+      .value();
 }
 
-void Streams::submit(const Live& stream, RunRequest&& request) {
-  request.id = runs_.new_id();
-  request.inputs = stream.inputs;
-  runs_.submit(std::move(request)).value();
+void Streams::warm_up_cold_pu(Live& stream, const Candidate& place) {
+  if (context_.now < stream.next_warm_up || std::exchange(stream.warming_up, true)) return;
+  const auto done = [this, &stream](RunReport&& report) {
+    stream.warming_up = false;
+    stream.next_warm_up = context_.now + kWarmUpPause;
+    // Frames then go to cold PUs, and tell their watchers what is wrong.
+    if (report.outcome == Outcome::failed || report.latency > kWarmUpDeadline)
+      stream.warm_ups_fail_until = context_.now + kPauseAfterFailure;
+  };
+  // Not from within the placing of a frame.
+  stream.warm_up_timer.set(context_.timers, context_.now,
+                           [this, &stream, place, done] { warm_up(stream, stream.inputs, &place, done); });
+}
+
+void Streams::start(Live& stream) {
+  stream.origin = context_.now;
+  if (!stopped_) timer_.set(context_.timers, context_.now, [this] { release_due_frames(); });
 }
 
 void Streams::release_due_frames() {
@@ -102,19 +135,20 @@ void Streams::drop_stale_frames(Live& stream) {
 
 void Streams::release_frame(Live& stream) {
   const std::uint64_t frame = stream.next_frame++;
-  submit(stream, {.graph = stream.graph,
-                  .release = stream.time_of(frame),
-                  .stream = stream.id,
-                  .frame = frame,
-                  .reply = [this, &stream, frame, version = stream.model_version](RunReport&& report) {
-                    publish_({context_.config.name, stream.spec.name, frame, version, std::move(report)},
-                             stream.confined);
-                  }});
+  RunRequest request{runs_.new_id(), stream.graph, stream.inputs, stream.time_of(frame), stream.id, frame};
+  if (stream.can_warm_up && context_.now >= stream.warm_ups_fail_until) {
+    request.on_cold = [this, &stream](const Candidate& place) { warm_up_cold_pu(stream, place); };
+  }
+  request.reply = [this, &stream, frame, version = stream.model_version](RunReport&& report) {
+    publish_({context_.config.name, stream.spec.name, frame, version, std::move(report)}, stream.confined);
+  };
+  runs_.submit(std::move(request)).value();
 }
 
 void Streams::stop() {
   stopped_ = true;
   timer_.cancel();
+  for (Live& stream : streams_) stream.warm_up_timer.cancel();
 }
 
 Result<> Streams::retrain(std::string_view name, RunRequest&& request) {
@@ -136,17 +170,35 @@ Result<> Streams::retrain(std::string_view name, RunRequest&& request) {
   request.inputs[retraining.student_input] = stream.inputs[retraining.model_input];
   request.release = context_.now;
   request.reply = [this, &stream, reply = std::move(request.reply)](RunReport&& report) {
-    stream.retraining = false;
-    if (report.outcome == Outcome::ok) {
-      // Runs that are under way keep the inputs that they were released with.
-      stream.inputs[stream.spec.retraining->model_input] = report.outputs[0].value.with_digest();
-      context_.emit(Log{false, fmt::format("stream '{}' now runs model version {}", stream.spec.name,
-                                           ++stream.model_version)});
-    }
-    reply(std::move(report));
+    swap_model(stream, std::move(report), reply);
   };
   stream.retraining = true;
   return runs_.submit(std::move(request));
+}
+
+void Streams::swap_model(Live& stream, RunReport&& retraining, std::function<void(RunReport&&)> reply) {
+  if (retraining.outcome != Outcome::ok) {
+    stream.retraining = false;
+    reply(std::move(retraining));
+    return;
+  }
+  std::vector<Value> inputs = stream.inputs;
+  inputs[stream.spec.retraining->model_input] = retraining.outputs[0].value.with_digest();
+  warm_up(stream, inputs, nullptr,
+          [this, &stream, inputs, report = std::move(retraining),
+           reply = std::move(reply)](RunReport&& trial) mutable {
+            stream.retraining = false;
+            if (trial.outcome == Outcome::failed || trial.outcome == Outcome::cancelled) {
+              report.outcome = trial.outcome;
+              report.reason = "the new model was not swapped in: " + trial.reason;
+            } else {
+              // Runs that are under way keep the inputs that they were released with.
+              stream.inputs = std::move(inputs);
+              context_.emit(Log{false, fmt::format("stream '{}' now runs model version {}", stream.spec.name,
+                                                   ++stream.model_version)});
+            }
+            reply(std::move(report));
+          });
 }
 
 }  // namespace canopy

@@ -33,16 +33,25 @@ class Streams {
     std::uint32_t model_version = 0;
     bool confined = false;
     bool retraining = false;
+    // Whether an extra run is harmless, and of use because something must be loaded.
+    bool can_warm_up = false;
+    bool warming_up = false;
+    Instant next_warm_up;
+    Instant warm_ups_fail_until;
+    Timer warm_up_timer;
 
     Instant time_of(std::uint64_t frame) const;
     bool has_frames_left() const { return origin && (!spec.frames || next_frame < *spec.frames); }
   };
 
-  void warm_up(Live& stream);
+  void warm_up(Live& stream, std::vector<Value> inputs, const Candidate* place,
+               std::function<void(RunReport&&)> done);
+  void warm_up_cold_pu(Live& stream, const Candidate& place);
+  void start(Live& stream);
+  void swap_model(Live& stream, RunReport&& retraining, std::function<void(RunReport&&)> reply);
   void release_due_frames();
   void release_frame(Live& stream);
   void drop_stale_frames(Live& stream);
-  void submit(const Live& stream, RunRequest&& request);
 
   Context& context_;
   Runs& runs_;

@@ -32,7 +32,7 @@ Span span_of(const Job& job, Instant now) {
   if (job.lane != Job::Lane::deadline || (part.committed && !lacks_input))
     return {std::max(job.release - now, 0ns), job.due};
   const Duration slip = 2 * (part.committed ? std::max(now - job.release, 0ns) : part.commit_delay(now));
-  const Instant due = std::max(job.due, std::min(job.due + slip, job.priority));
+  const Instant due = std::max(job.due, std::min(job.due + slip, job.allowed));
   const Instant release =
       std::max(job.release, std::min(job.release + slip, due - job.bound - job.return_time));
   return {std::max(release - now, 1ns), due};

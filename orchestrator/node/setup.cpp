@@ -75,6 +75,7 @@ std::unique_ptr<Transport> open_transport(const NodeOptions& options, Incarnatio
   }
   TransportConfig config{spec.name, incarnation, spec.listen, spec.parent, options.parent_address};
   if (options.emulates_link && (spec.link.latency || spec.link.bandwidth)) config.emulated_link = spec.link;
+  if (options.log) config.warn = [log = options.log](const std::string& text) { log(true, text); };
   return Transport::open(config).value();
 }
 

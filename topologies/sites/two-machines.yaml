@@ -1,4 +1,4 @@
-# A server and a camera on two machines, each started with `canopy node two-machines.yaml --node NAME`.
+# A server and a camera on two machines, each started with `canopy node two-machines.yaml --name NAME`.
 nodes:
   - name: server
     listen: tcp://0.0.0.0:7700

@@ -522,11 +522,41 @@ TEST(Streams, ARetrainedModelIsSwappedInBetweenFramesAndSeenFromAbove) {
   for (const Message& reply : cluster.replies) {
     const auto* frame = std::get_if<FrameReport>(&reply);
     if (frame == nullptr) continue;
+    if (frame->report.outcome == Outcome::refused) continue;  // while the new model loads
     ASSERT_EQ(outcome(frame->report), "ok");
     models[frame->model_version].emplace(frame->report.outputs.at(0).value.text());
   }
   EXPECT_THAT(models[1], ElementsAre("v"));
   EXPECT_THAT(models[2], ElementsAre("vv"));
+}
+
+TEST(Streams, AFrameNeverWaitsForAModelToLoad) {
+  Cluster cluster(kSite, [](CoreConfig& config) {
+    if (config.name != "cam") return;
+    Stream stream{
+        "s", 20, 0,
+        Cluster::graph("{deadline: 100ms, inputs: [model], tasks: [{id: d, kind: learned, after: model}]}")};
+    stream.graph.inputs[0] = {"model", Value(std::string(500'000, 'm')), true};
+    stream.graph.tasks[0].time = 10ms;
+    config.streams.push_back(stream);
+  });
+  std::set<std::string> loaded = {"cam"};
+  cluster.duration_of = [&](const std::string& node, const Task& task) {
+    return loaded.insert(node).second ? 400ms : *task.time;
+  };
+  cluster.request("cam", Watch{});
+  cluster.submit("cam", spin("3s", "10s", "node: cam"));
+  cluster.advance(3s);
+
+  std::map<std::string, int> counts;
+  for (const Message& reply : cluster.replies) {
+    const auto* frame = std::get_if<FrameReport>(&reply);
+    if (frame != nullptr)
+      ++counts[fmt::format("{} {}", to_string(frame->report.outcome), frame->report.tasks[0].node)];
+  }
+  EXPECT_GT(counts["ok near"], 30);
+  EXPECT_GT(counts["refused "], 0);
+  for (const auto& [ending, count] : counts) EXPECT_THAT(ending, testing::Not(HasSubstr("late")));
 }
 
 std::string random_graph(std::mt19937& random) {
