@@ -181,9 +181,9 @@ void Cluster::launch(Node& node, Launch launch) {
   for (const Value& input : launch.inputs) output += input.text();
   if (task.output > 0) output.assign(task.output, 'x');
   node.running[launch.job] = launch.executor;
-  agenda_.emplace(now_ + time, [this, &node, job = launch.job, output = Value(std::move(output)), time] {
-    finish(node, job, Finished::Status::ok, output, time);
-  });
+  const Duration setup = setup_of ? setup_of(node.spec.name) : 0ms;
+  agenda_.emplace(now_ + setup + time, [this, &node, job = launch.job, output = Value(std::move(output)),
+                                        time] { finish(node, job, Finished::Status::ok, output, time); });
   starts.push_back({node.spec.name, task.id, now_, std::move(launch)});
 }
 

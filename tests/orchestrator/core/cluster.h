@@ -47,6 +47,7 @@ class Cluster {
   Duration now() const { return now_; }
 
   std::function<Duration(const std::string& node, const Task&)> duration_of;
+  std::function<Duration(const std::string& node)> setup_of;  // comes before a job, and is not in its time
   std::function<bool(const Message&)> loses;
   std::vector<Start> starts;
   std::vector<Message> replies;  // to clients, other than reports

@@ -541,9 +541,7 @@ TEST(Streams, AFrameNeverWaitsForAModelToLoad) {
     config.streams.push_back(stream);
   });
   std::set<std::string> loaded = {"cam"};
-  cluster.duration_of = [&](const std::string& node, const Task& task) {
-    return loaded.insert(node).second ? 400ms : *task.time;
-  };
+  cluster.setup_of = [&](const std::string& node) { return loaded.insert(node).second ? 400ms : 0ms; };
   cluster.request("cam", Watch{});
   cluster.submit("cam", spin("3s", "10s", "node: cam"));
   cluster.advance(3s);
