@@ -19,6 +19,11 @@ namespace {
 // The embedding program, and tasks that submit graphs.
 constexpr PeerId kOwnProgram = std::numeric_limits<PeerId>::max();
 
+constexpr std::size_t kFlood = 128;  // messages at once
+constexpr std::chrono::microseconds kGiveWay(20);
+constexpr std::chrono::microseconds kLongestGiveWay(2000);
+constexpr std::uint64_t kQuickSuccession = 4;
+
 Instant clock_now() { return std::chrono::steady_clock::now(); }
 
 Received from_own_program(Message message) { return {kOwnProgram, PeerRole::client, {std::move(message)}}; }
@@ -113,7 +118,9 @@ struct Node::State {
   }
 
   void serve() {
-    const Transport::Receiver receiver{[this](PeerId peer, PeerRole role, Envelope&& envelope) {
+    std::size_t received = 0;
+    const Transport::Receiver receiver{[&](PeerId peer, PeerRole role, Envelope&& envelope) {
+                                         ++received;
                                          step(Received{peer, role, std::move(envelope)});
                                        },
                                        [this](PeerId peer) { step(Closed{peer}); }};
@@ -134,7 +141,19 @@ struct Node::State {
         }
         until = loop_wakes_at = core->next_timer();
       });
+      if (std::exchange(received, 0) >= kFlood) give_way_to_executors(until);
       if (!last) transport->wait(until);
+    }
+  }
+
+  // In a flood the loop would take the lock for hundreds of messages and an executor for one job's end, so
+  // admitted work would pile up. While jobs end in quick succession, they go first.
+  void give_way_to_executors(Instant next_timer) const {
+    const Instant limit = std::min(next_timer, clock_now() + kLongestGiveWay);
+    for (std::uint64_t before = jobs_ended; clock_now() < limit;) {
+      std::this_thread::sleep_for(kGiveWay);
+      const std::uint64_t after = jobs_ended;
+      if (after - std::exchange(before, after) < kQuickSuccession) return;
     }
   }
 
@@ -149,6 +168,7 @@ struct Node::State {
       post([this, finished = std::move(finished)]() mutable { step(std::move(finished)); });
     } else {
       locked([&] { step(std::move(finished)); });
+      ++jobs_ended;
     }
   }
 
@@ -201,6 +221,8 @@ struct Node::State {
   std::atomic<std::shared_ptr<const std::vector<KindTraits>>> tree_kinds{
       std::make_shared<const std::vector<KindTraits>>()};
   worker::Inbox<std::function<void()>> posted;
+
+  std::atomic<std::uint64_t> jobs_ended = 0;
 
   std::mutex mutex;
   ProfilePredictor predictor;
