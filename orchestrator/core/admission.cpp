@@ -23,10 +23,13 @@ std::optional<Placement> Admission::admit(Part& part, std::vector<Candidate>& ca
   late_already_ = {};
   too_late_on_idle_pu_ = false;
 
-  bool admitted = plan(part, false);
+  // A full queue runs each job just before its priority, so a held task first asks for one that leaves the
+  // run's later tasks their share of the slack. If others cannot spare that, it takes its turn.
+  bool admitted =
+      plan(part, part.offer.slack_share, false) || (part.offer.slack_share < 1 && plan(part, 1, false));
   if (!admitted && too_late_on_idle_pu_ && estimator_.time_to_doubt(part)) {
     std::vector<Candidate> first_verdicts = std::move(candidates_);
-    admitted = plan(part, true);
+    admitted = plan(part, 1, true);
     if (!admitted) candidates_ = std::move(first_verdicts);
   }
   for (Candidate& candidate : candidates_) {
@@ -39,15 +42,15 @@ std::optional<Placement> Admission::admit(Part& part, std::vector<Candidate>& ca
   return placement(part);
 }
 
-bool Admission::plan(Part& part, bool doubting) {
+bool Admission::plan(Part& part, double slack_used, bool doubting) {
   doubting_ = doubting;
-  set_priorities(part, doubting);
+  set_priorities(part, slack_used, doubting);
   // The quick mapping is nearly always right. It is blind to shared resources and to blocking, so if the
   // Traverser turns it down, each job is tried on each PU.
   return (jobs_.size() > 1 && map_jobs(false)) || map_jobs(true);
 }
 
-void Admission::set_priorities(Part& part, bool doubting) {
+void Admission::set_priorities(Part& part, double slack_used, bool doubting) {
   const Instant deadline = part.offer.release + *part.graph().deadline;
   std::size_t uncertain_jobs = 0;
   std::size_t most_pus = 1;
@@ -75,11 +78,7 @@ void Admission::set_priorities(Part& part, bool doubting) {
   Duration slack = deadline - context_.now - total_work / static_cast<std::int64_t>(most_pus);
   for (auto entry = jobs_.rbegin(); entry != jobs_.rend(); ++entry) {
     Job& job = **entry;
-    job.priority = job.due;
-    // A full queue runs each job just before its priority, which must leave the run's later tasks their
-    // share.
-    if (const double own = part.offer.slack_share; own < 1)
-      job.priority -= scaled(std::max(job.due - finish_[job.index], 0ns), 1 - own);
+    job.priority = job.due - scaled(std::max(job.due - finish_[job.index], 0ns), 1 - slack_used);
     slack = std::min(slack, job.due - job.return_time - finish_[job.index]);
     for (const std::uint32_t consumer : part.consumers.of_task(job.index)) {
       const Job& child = part.jobs[consumer];

@@ -25,8 +25,8 @@ class Admission {
     Instant finish;  // a quick figure that only ranks
   };
 
-  bool plan(Part& part, bool doubting);
-  void set_priorities(Part& part, bool doubting);
+  bool plan(Part& part, double slack_used, bool doubting);
+  void set_priorities(Part& part, double slack_used, bool doubting);
   bool map_jobs(bool checking_each);
   void rank(const Job& job);
   void assign(Job& job, std::size_t choice);

@@ -257,6 +257,16 @@ TEST(Split, LeavesATransferTheTimeThatItNeeds) {
   EXPECT_TRUE(cluster.idle());
 }
 
+TEST(Split, AFirstTaskOvertakesAFullQueueSoThatTheNextCanSpill) {
+  Cluster cluster(kSite);
+  for (int i = 0; i < 9; ++i) cluster.submit("cam", spin("10ms", "99ms", "node: cam"));
+  const RunReport report = cluster.run("cam",
+                                       "{deadline: 100ms, tasks: [{id: a, kind: spin, time: 1ms, node: cam},"
+                                       "{id: b, kind: spin, time: 50ms, after: a}]}");
+  EXPECT_EQ(outcome(report), "ok");
+  EXPECT_THAT(nodes_of(report), ElementsAre("cam", "near"));
+}
+
 TEST(Split, SpreadsWhatNoOneNodeCanFinish) {
   Cluster cluster(kSite);
   const RunReport report = cluster.run(
