@@ -47,7 +47,7 @@ bool Listener::flush() {
 }
 
 void Listener::accept(const std::string& routing_id, Parcel&& parcel, const Transport::Receiver& receiver) {
-  const std::string_view pass = guarded_ ? Gatekeeper::pass_of(parcel.head) : std::string_view();
+  const std::string_view pass = guarded_ ? Gatekeeper::pass_of(parcel.as_received()) : std::string_view();
   if (guarded_ && pass.empty()) return;
   auto known = peers_.find(routing_id);
   if (known == peers_.end()) {

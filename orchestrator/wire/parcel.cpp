@@ -1,7 +1,14 @@
 #include "orchestrator/wire/parcel.h"
 
+#include <algorithm>
+
 namespace canopy::wire {
 namespace {
+
+// ZeroMQ applies its limit on a frame to the handshake too, before it knows the sender. So over TCP the limit
+// is low, and what is larger goes in pieces.
+constexpr std::size_t kPiece = 1 << 20;
+constexpr std::int64_t kCurveOverhead = 64;
 
 // Keeps a value alive for as long as a frame refers to it.
 struct Loan {
@@ -40,6 +47,36 @@ bool receive_frame(zmq::socket_t& socket, zmq::message_t& frame) {
   return succeeds([&] { return zmq_msg_recv(frame.handle(), socket.handle(), ZMQ_DONTWAIT); });
 }
 
+bool takes_pieces(zmq::socket_t& socket) {
+  return socket.get(zmq::sockopt::maxmsgsize) == kPiece + kCurveOverhead;
+}
+
+// Whole pieces, and then a shorter one.
+bool send_in_pieces(zmq::socket_t& socket, zmq::message_t& frame, bool more) {
+  if (frame.size() < kPiece || !takes_pieces(socket)) return send_frame(socket, frame, more);
+  const auto whole = std::make_shared<zmq::message_t>();
+  whole->copy(frame);
+  const Value bytes(whole, bytes_of(*whole));
+  for (std::size_t offset = 0; offset <= bytes.size(); offset += kPiece) {
+    zmq::message_t piece = lend(bytes.slice(offset, std::min(kPiece, bytes.size() - offset)), nullptr);
+    if (!send_frame(socket, piece, more || piece.size() == kPiece)) return false;
+  }
+  return true;
+}
+
+// Joins to `frame` the pieces that follow it, if it is one. Returns whether another frame follows.
+bool receive_rest(zmq::socket_t& socket, zmq::message_t& frame, zmq::message_t* first_piece = nullptr) {
+  if (frame.size() != kPiece || !frame.more() || !takes_pieces(socket)) return frame.more();
+  std::vector<zmq::message_t> pieces;
+  pieces.push_back(std::move(frame));
+  while (pieces.back().size() == kPiece && pieces.back().more()) receive_frame(socket, pieces.emplace_back());
+  frame = zmq::message_t((pieces.size() - 1) * kPiece + pieces.back().size());
+  auto* end = frame.data<std::byte>();
+  for (const zmq::message_t& piece : pieces) end = std::ranges::copy(bytes_of(piece), end).out;
+  if (first_piece != nullptr) *first_piece = std::move(pieces.front());
+  return pieces.back().more();
+}
+
 }  // namespace
 
 ByteCount Parcel::size() const {
@@ -75,8 +112,8 @@ Sent send_parcel(zmq::socket_t& socket, std::string_view routing_id, Parcel& par
     if (!send_frame(socket, address, true)) return refusal();
   }
   std::size_t left = parcel.attachments.size();
-  if (!send_frame(socket, parcel.head, left > 0)) return refusal();
-  for (zmq::message_t& attachment : parcel.attachments) send_frame(socket, attachment, --left > 0);
+  if (!send_in_pieces(socket, parcel.head, left > 0)) return refusal();
+  for (zmq::message_t& attachment : parcel.attachments) send_in_pieces(socket, attachment, --left > 0);
   return Sent::yes;
 }
 
@@ -87,9 +124,9 @@ std::optional<Parcel> receive_parcel(zmq::socket_t& socket, std::string* routing
     routing_id->assign(parcel.head.data<char>(), parcel.head.size());
     receive_frame(socket, parcel.head);
   }
-  for (bool more = parcel.head.more(); more;) {
+  for (bool more = receive_rest(socket, parcel.head, &parcel.first_piece); more;) {
     zmq::message_t& frame = parcel.attachments.emplace_back();
-    more = receive_frame(socket, frame) && frame.more();
+    more = receive_frame(socket, frame) && receive_rest(socket, frame);
   }
   return parcel;
 }
@@ -102,10 +139,10 @@ bool has_input(zmq::socket_t& socket) {
 }
 
 zmq::socket_t make_socket(zmq::context_t& context, zmq::socket_type type, std::string_view address) {
-  constexpr std::int64_t kCurveOverhead = 64;
+  const ByteCount largest_frame = address.starts_with("tcp:") ? kPiece : kLargestValue;
   zmq::socket_t socket(context, type);
   socket.set(zmq::sockopt::linger, 200);
-  socket.set(zmq::sockopt::maxmsgsize, static_cast<std::int64_t>(kLargestValue) + kCurveOverhead);
+  socket.set(zmq::sockopt::maxmsgsize, static_cast<std::int64_t>(largest_frame) + kCurveOverhead);
   socket.set(zmq::sockopt::handshake_ivl, static_cast<int>(kHandshakeLimit.count()));
   socket.set(zmq::sockopt::ipv6, address.find('[') != std::string_view::npos);
   // TCP alone would take a quarter of an hour to notice that the other machine has lost power.

@@ -16,8 +16,11 @@ namespace canopy::wire {
 struct Parcel {
   zmq::message_t head;
   std::vector<zmq::message_t> attachments;
+  zmq::message_t first_piece;  // of a head that came in several
 
   ByteCount size() const;
+  // A frame as ZeroMQ received it, with what that knows of the sender.
+  zmq::message_t& as_received() { return first_piece.empty() ? head : first_piece; }
 };
 
 // Counts the bytes of large frames until ZeroMQ, on its own thread, lets go of them.

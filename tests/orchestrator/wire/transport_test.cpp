@@ -263,6 +263,26 @@ TEST_F(Links, BurstsArriveWholeAndInOrder) {
   EXPECT_THAT(parent.closed(), IsEmpty());
 }
 
+TEST_F(Links, LargeMessagesCrossTcpInSmallFrames) {
+  ScriptedNode node(server());
+  Caller client(invited({PeerRole::client, "laptop"}));
+  client.send(Hello{});
+  const PeerId id = node.arrival<Hello>().peer;
+  std::size_t count = 0;
+  for (const std::size_t size : {(1 << 20) - 1, 1 << 20, 2 << 20, 3'000'001}) {
+    std::string text;
+    while (text.size() < size) text += std::to_string(text.size());
+    text.resize(size);
+    const Report sent{1, {.reason = text, .outputs = {{"a", Value(text)}, {"b", Value(text.substr(1))}}}};
+    client.send(sent);
+    node.send(id, node.message<Report>(count++));
+    const RunReport back = std::get<Report>(client.next()).report;
+    EXPECT_TRUE(back.reason == text && back.outputs.at(0).value.text() == text &&
+                back.outputs.at(1).value.text() == text.substr(1))
+        << size;
+  }
+}
+
 TEST_F(Links, SendsFromAnotherThreadHideNoArrival) {
   ScriptedNode node({.name = "server"});
   Caller client("server");
