@@ -6,6 +6,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import distributed
@@ -50,15 +51,20 @@ def share_on_time(client: Any, sensors: int, seconds: int) -> float:
     ends: list[list[float]] = [[] for _ in range(frames)]
     start = time.monotonic() + 0.05
     releases = [start + 0.1 * frame / sensors for frame in range(frames)]
-    futures = []
+    unfinished = set()
+
+    def note_end(future: object, times: list[float]) -> None:
+        times.append(time.monotonic())
+        unfinished.discard(future)
+
     for release, frame_ends in zip(releases, ends, strict=True):
         if time.monotonic() > releases[-1] + 0.1:
             break  # no frame can be on time any more
         time.sleep(max(0.0, release - time.monotonic()))
         for _ in range(3):
-            futures.append(client.submit(burn_a_millisecond, pure=False))
-            futures[-1].add_done_callback(lambda _, times=frame_ends: times.append(time.monotonic()))
-        del futures[:-3000]
+            future = client.submit(burn_a_millisecond, pure=False)
+            unfinished.add(future)
+            future.add_done_callback(partial(note_end, times=frame_ends))
     time.sleep(0.1)
     on_time = [
         len(times) == 3 and max(times) <= release + 0.1 for release, times in zip(releases, ends, strict=True)
@@ -93,6 +99,7 @@ def measure(client: Any, workload: str, numbers: list[int]) -> float:
 def main() -> None:
     workload, numbers = sys.argv[1], list(map(int, sys.argv[2:]))
     dask: Any = distributed  # it is only partly annotated
+    logging.disable()  # an overloaded cluster complains at length as it closes
     started = time.monotonic()
     with (
         dask.LocalCluster(

@@ -1,4 +1,4 @@
-"""Runs the benchmarks, with the subjects interleaved, and prints a table. docs/performance.md has the method."""
+"""Runs the benchmarks, with the subjects interleaved. docs/performance.md has the method."""
 
 import argparse
 import json

@@ -123,7 +123,10 @@ nodes:
   - name: box
     parent: server
     hardware:
-      components: [{name: cpu0, kind: cpu}, {name: cpu1, kind: cpu}, {name: dram, kind: memory, bandwidth: 10GB/s}]
+      components:
+        - {name: cpu0, kind: cpu}
+        - {name: cpu1, kind: cpu}
+        - {name: dram, kind: memory, bandwidth: 10GB/s}
       links: [[cpu0, dram], [cpu1, dram]]
 """)
     hungry = {"uses": {"memory": "9GB/s"}}
