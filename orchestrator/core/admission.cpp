@@ -1,6 +1,7 @@
 #include "orchestrator/core/admission.h"
 
 #include <algorithm>
+#include <ranges>
 
 namespace canopy {
 namespace {
@@ -76,8 +77,8 @@ void Admission::set_priorities(Part& part, double slack_used, bool doubting) {
   }
 
   Duration slack = deadline - context_.now - total_work / static_cast<std::int64_t>(most_pus);
-  for (auto entry = jobs_.rbegin(); entry != jobs_.rend(); ++entry) {
-    Job& job = **entry;
+  for (Job* const entry : std::views::reverse(jobs_)) {
+    Job& job = *entry;
     job.priority = job.due - scaled(std::max(job.due - finish_[job.index], 0ns), 1 - slack_used);
     slack = std::min(slack, job.due - job.return_time - finish_[job.index]);
     for (const std::uint32_t consumer : part.consumers.of_task(job.index)) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 namespace canopy {
 namespace {
@@ -38,9 +39,9 @@ std::vector<Window> divide_deadline(const Graph& graph, std::span<const std::uin
   constexpr Duration kLeastWeight = 1ms;
   std::vector<Window> windows(graph.tasks.size(), {graph.deadline});
   std::vector<Duration> weight_after(graph.tasks.size());
-  for (auto index = order.rbegin(); index != order.rend(); ++index) {
-    const Task& task = graph.tasks[*index];
-    Window& window = windows[*index];
+  for (const std::uint32_t index : std::views::reverse(order)) {
+    const Task& task = graph.tasks[index];
+    Window& window = windows[index];
     if (task.deadline) window.latest_end = std::min(window.latest_end.value_or(kForever), *task.deadline);
     const Duration weight = std::max(least_time(task), kLeastWeight);
     window.path_work = std::min(window.path_work + weight, kForever);
@@ -49,7 +50,7 @@ std::vector<Window> divide_deadline(const Graph& graph, std::span<const std::uin
         windows[source.index].path_work = std::max(windows[source.index].path_work, window.path_work);
     }
     if (!window.latest_end) continue;
-    const Duration path_weight = std::min(weight + weight_after[*index], kForever);
+    const Duration path_weight = std::min(weight + weight_after[index], kForever);
     window.slack_share = std::min(to_seconds(weight) / to_seconds(path_weight), 1.0);
     for (const Source& source : task.after) {
       if (!source.is_task()) continue;

@@ -1,6 +1,7 @@
 #include "orchestrator/core/timeline.h"
 
 #include <algorithm>
+#include <ranges>
 
 namespace canopy {
 namespace {
@@ -56,9 +57,8 @@ bool Timeline::only_appends(std::span<Job* const> planned) const {
   return schedule_.is_plain() && std::ranges::all_of(planned, [&](const Job* job) {
            return std::ranges::all_of(job->pus, [&](std::uint32_t index) {
              // Brief jobs come last in the queue and do not count.
-             for (auto queued = schedule_.pus()[index].ready.rbegin();
-                  queued != schedule_.pus()[index].ready.rend(); ++queued) {
-               if ((*queued)->lane == Job::Lane::deadline) return (*queued)->priority <= job->priority;
+             for (const Job* queued : std::views::reverse(schedule_.pus()[index].ready)) {
+               if (queued->lane == Job::Lane::deadline) return queued->priority <= job->priority;
              }
              return true;
            });
