@@ -44,6 +44,23 @@ function(canopy_library name)
   target_link_libraries(canopy_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
 endfunction()
 
+# canopy_embed(NAME PATTERN...) builds data files into canopy_NAME, so that programs run from any folder.
+# One of its sources includes "embedded_files.inc" as the elements of an array of EmbeddedFile.
+function(canopy_embed name)
+  list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/ OUTPUT_VARIABLE patterns)
+  file(GLOB files CONFIGURE_DEPENDS ${patterns})
+  set(script ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
+  set(embedded ${CMAKE_CURRENT_BINARY_DIR}/embedded_files.inc)
+  add_custom_command(OUTPUT ${embedded}
+    COMMAND ${CMAKE_COMMAND} "-DFILES=${files}" -DOUTPUT=${embedded} -P ${script}
+    DEPENDS ${files} ${script}
+    VERBATIM)
+  add_custom_target(embedded_${name} DEPENDS ${embedded})
+  add_dependencies(generated embedded_${name})
+  add_dependencies(canopy_${name} embedded_${name})
+  target_include_directories(canopy_${name} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+endfunction()
+
 # canopy_program(NAME SOURCES ... LINK ...) builds and installs bin/NAME.
 function(canopy_program name)
   cmake_parse_arguments(arg "" "" "SOURCES;LINK" ${ARGN})

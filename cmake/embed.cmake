@@ -1,4 +1,4 @@
-# cmake -DFILES=... -DOUTPUT=... -P embed.cmake writes each file as {folder, stem, text} for catalogue.cpp.
+# cmake -DFILES=... -DOUTPUT=... -P embed.cmake writes each file as an EmbeddedFile (base/embedded.h).
 set(entries "")
 foreach(path IN LISTS FILES)
   cmake_path(GET path STEM LAST_ONLY stem)
