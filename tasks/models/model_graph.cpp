@@ -8,13 +8,6 @@
 namespace canopy {
 namespace {
 
-// A subgraph may read any value of the graph around it.
-bool may_hold_subgraph(const ModelNode& node) {
-  return std::ranges::any_of(node.attributes, [](const auto& entry) {
-    return std::holds_alternative<OpaqueAttribute>(entry.second);
-  });
-}
-
 std::string unused_name(const ModelGraph& graph, const std::string& stem, std::size_t number) {
   for (;; ++number) {
     std::string name = fmt::format("{}_{}", stem, number);
@@ -27,6 +20,11 @@ std::string unused_name(const ModelGraph& graph, const std::string& stem, std::s
 
 std::string ModelNode::describe() const {
   return fmt::format("node '{}' ({})", name.empty() && !outputs.empty() ? outputs[0] : name, op);
+}
+
+bool ModelNode::may_hold_subgraph() const {
+  return std::ranges::any_of(
+      attributes, [](const auto& entry) { return std::holds_alternative<OpaqueAttribute>(entry.second); });
 }
 
 std::string ModelGraph::add_input(std::string name, Shape shape, DataType type) {
@@ -97,7 +95,7 @@ Result<> ModelGraph::set_input_size(int width, int height) {
 }
 
 void ModelGraph::remove_unused() {
-  if (std::ranges::any_of(nodes, may_hold_subgraph)) return;
+  if (std::ranges::any_of(nodes, &ModelNode::may_hold_subgraph)) return;
   std::set<std::string> needed;
   for (const ModelPort& output : outputs) needed.insert(output.name);
   std::vector<ModelNode> kept;

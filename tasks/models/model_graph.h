@@ -33,6 +33,17 @@ struct ModelNode {
 
   // "node 'Conv_3' (Conv)", for errors.
   std::string describe() const;
+  // Whether it is this standard operator.
+  bool is(std::string_view standard_op) const { return op == standard_op && domain.empty(); }
+  // A subgraph may read any value of the graph around it.
+  bool may_hold_subgraph() const;
+
+  template <class T>
+  T attribute_or(const std::string& key, const T& fallback) const {
+    const auto found = attributes.find(key);
+    const T* value = found == attributes.end() ? nullptr : std::get_if<T>(&found->second);
+    return value != nullptr ? *value : fallback;
+  }
 };
 
 inline constexpr std::int64_t kFreeDimension = -1;
@@ -42,6 +53,10 @@ struct ModelPort {
   std::string name;
   Shape shape;
   DataType type = DataType::f32;
+  std::map<std::size_t, std::string> dimension_names;  // of free dimensions, by axis
+  bool scalar = false;                                 // otherwise an empty shape is unknown
+
+  bool has_rank() const { return scalar || !shape.empty(); }
 };
 
 // An ONNX model in memory. Copies share the weights' data.

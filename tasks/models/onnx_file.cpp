@@ -1,13 +1,11 @@
 // Converts between a ModelGraph and ONNX's protobuf messages.
 
-#include <onnx/onnx_pb.h>
-
 #include <algorithm>
 #include <bit>
 #include <cstring>
 #include <limits>
 
-#include "tasks/models/model_graph.h"
+#include "tasks/models/onnx_messages.h"
 
 namespace canopy {
 namespace {
@@ -96,16 +94,6 @@ std::optional<Tensor> constant_of(const ModelNode& node) {
   return std::nullopt;
 }
 
-ModelPort read_port(const onnx::ValueInfoProto& stored) {
-  if (!stored.type().has_tensor_type()) throw Error("'{}' is not a tensor", stored.name());
-  const auto& type = stored.type().tensor_type();
-  ModelPort port{stored.name(), {}, static_cast<DataType>(type.elem_type())};
-  for (const auto& dimension : type.shape().dim()) {
-    port.shape.push_back(dimension.dim_value() > 0 ? dimension.dim_value() : kFreeDimension);
-  }
-  return port;
-}
-
 void read_graph(onnx::GraphProto& stored, ModelGraph& graph) {
   const auto define = [&](const std::string& name, Tensor tensor) {
     if (!graph.weights.emplace(name, std::move(tensor)).second)
@@ -174,9 +162,14 @@ void write_port(const ModelPort& port, onnx::ValueInfoProto& stored) {
   stored.set_name(port.name);
   auto& type = *stored.mutable_type()->mutable_tensor_type();
   type.set_elem_type(static_cast<int>(port.type));
-  for (const std::int64_t extent : port.shape) {
+  if (port.scalar) type.mutable_shape();
+  for (std::size_t axis = 0; axis < port.shape.size(); ++axis) {
     auto& dimension = *type.mutable_shape()->add_dim();
-    if (extent != kFreeDimension) dimension.set_dim_value(extent);
+    if (port.shape[axis] != kFreeDimension) {
+      dimension.set_dim_value(port.shape[axis]);
+    } else if (port.dimension_names.contains(axis)) {
+      dimension.set_dim_param(port.dimension_names.at(axis));
+    }
   }
 }
 
@@ -194,6 +187,52 @@ void write_graph(const ModelGraph& graph, onnx::GraphProto& stored) {
 
 }  // namespace
 
+ModelPort read_port(const onnx::ValueInfoProto& stored) {
+  if (!stored.type().has_tensor_type()) throw Error("'{}' is not a tensor", stored.name());
+  const auto& type = stored.type().tensor_type();
+  ModelPort port{stored.name(), {}, static_cast<DataType>(type.elem_type())};
+  for (const auto& dimension : type.shape().dim()) {
+    if (dimension.has_dim_param()) port.dimension_names[port.shape.size()] = dimension.dim_param();
+    port.shape.push_back(dimension.dim_value() > 0 ? dimension.dim_value() : kFreeDimension);
+  }
+  port.scalar = type.has_shape() && port.shape.empty();
+  return port;
+}
+
+ModelGraph from_message(onnx::ModelProto model) {
+  ModelGraph graph;
+  auto& opsets = *model.mutable_opset_import();
+  const auto standard = std::find_if(opsets.begin(), opsets.end(),
+                                     [](const auto& opset) { return is_standard(opset.domain()); });
+  if (standard == opsets.end()) throw Error("the model names no operator set; it may be cut short");
+  graph.opset = standard->version();
+  opsets.erase(standard);
+  read_graph(*model.mutable_graph(), graph);
+  for (const auto& entry : model.metadata_props()) graph.metadata[entry.key()] = entry.value();
+  model.clear_graph();
+  model.clear_metadata_props();
+  graph.remainder = model.SerializeAsString();
+  graph.check().value();
+  return graph;
+}
+
+onnx::ModelProto to_message(const ModelGraph& graph) {
+  graph.check().value();
+  onnx::ModelProto model;
+  model.set_ir_version(kIrVersionOfNewModels);
+  model.set_producer_name("canopy");
+  if (!model.MergeFromString(graph.remainder)) throw Error("the model's remaining fields are corrupt");
+  model.set_ir_version(std::max<std::int64_t>(model.ir_version(), kLeastIrVersion));
+  model.add_opset_import()->set_version(graph.opset);
+  write_graph(graph, *model.mutable_graph());
+  for (const auto& [key, value] : graph.metadata) {
+    auto& entry = *model.add_metadata_props();
+    entry.set_key(key);
+    entry.set_value(value);
+  }
+  return model;
+}
+
 Result<ModelGraph> load_onnx(std::string_view bytes) {
   return attempt([&] {
     if (bytes.size() > std::numeric_limits<int>::max()) throw Error("larger than ONNX's limit of 2 GiB");
@@ -201,41 +240,15 @@ Result<ModelGraph> load_onnx(std::string_view bytes) {
     if (!model.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) || !model.has_graph()) {
       throw Error("not an ONNX model, or one that is damaged or cut short");
     }
-
-    ModelGraph graph;
-    auto& opsets = *model.mutable_opset_import();
-    const auto standard = std::find_if(opsets.begin(), opsets.end(),
-                                       [](const auto& opset) { return is_standard(opset.domain()); });
-    if (standard == opsets.end()) throw Error("the model names no operator set; it may be cut short");
-    graph.opset = standard->version();
-    opsets.erase(standard);
-    read_graph(*model.mutable_graph(), graph);
-    for (const auto& entry : model.metadata_props()) graph.metadata[entry.key()] = entry.value();
-    model.clear_graph();
-    model.clear_metadata_props();
-    graph.remainder = model.SerializeAsString();
-    graph.check().value();
-    return graph;
+    return from_message(std::move(model));
   });
 }
 
 Result<Value> save_onnx(const ModelGraph& graph) {
   return attempt([&] {
-    graph.check().value();
-    onnx::ModelProto model;
-    model.set_ir_version(kIrVersionOfNewModels);
-    model.set_producer_name("canopy");
-    if (!model.MergeFromString(graph.remainder)) throw Error("the model's remaining fields are corrupt");
-    model.set_ir_version(std::max<std::int64_t>(model.ir_version(), kLeastIrVersion));
-    model.add_opset_import()->set_version(graph.opset);
-    write_graph(graph, *model.mutable_graph());
-    for (const auto& [key, value] : graph.metadata) {
-      auto& entry = *model.add_metadata_props();
-      entry.set_key(key);
-      entry.set_value(value);
-    }
     std::string bytes;
-    if (!model.SerializeToString(&bytes)) throw Error("the model is larger than ONNX's limit of 2 GiB");
+    if (!to_message(graph).SerializeToString(&bytes))
+      throw Error("the model is larger than ONNX's limit of 2 GiB");
     return Value(std::move(bytes));
   });
 }

@@ -20,28 +20,19 @@ class Readers {
   // The readers of the node's output, if they are `count` standard nodes of type `op` and no others.
   std::vector<ModelNode*> exactly(const ModelNode& node, std::size_t count, std::string_view op) {
     const std::vector<ModelNode*>& all = readers_[node.outputs[0]];
-    const auto matches = [&](const ModelNode* reader) { return is(*reader, op); };
+    const auto matches = [&](const ModelNode* reader) { return reader->is(op); };
     return all.size() == count && std::ranges::all_of(all, matches) ? all : std::vector<ModelNode*>();
   }
 
   ModelNode* sole(const ModelNode& node, std::string_view op) {
     const std::vector<ModelNode*>& all = readers_[node.outputs[0]];
-    return all.size() == 1 && is(*all[0], op) ? all[0] : nullptr;
+    return all.size() == 1 && all[0]->is(op) ? all[0] : nullptr;
   }
-
-  static bool is(const ModelNode& node, std::string_view op) { return node.op == op && node.domain.empty(); }
 
  private:
   std::map<std::string, std::vector<ModelNode*>> readers_;
   ModelNode outside_;
 };
-
-template <class T>
-T attribute_or(const ModelNode& node, const std::string& name, const T& fallback) {
-  const auto found = node.attributes.find(name);
-  const T* value = found == node.attributes.end() ? nullptr : std::get_if<T>(&found->second);
-  return value != nullptr ? *value : fallback;
-}
 
 // The node's second input if that is a constant of `rank` dimensions, else nothing.
 Integers constant_operand(const ModelGraph& graph, const ModelNode& node, std::size_t rank) {
@@ -64,8 +55,8 @@ std::vector<Shuffle> find_shuffles(ModelGraph& graph) {
   std::vector<Shuffle> shuffles;
   Readers readers(graph);
   for (const ModelNode& first : graph.nodes) {
-    const ModelNode* transpose = Readers::is(first, "Reshape") ? readers.sole(first, "Transpose") : nullptr;
-    if (transpose == nullptr || attribute_or(*transpose, "perm", Integers()) != Integers{1, 0, 2}) continue;
+    const ModelNode* transpose = first.is("Reshape") ? readers.sole(first, "Transpose") : nullptr;
+    if (transpose == nullptr || transpose->attribute_or("perm", Integers()) != Integers{1, 0, 2}) continue;
     const ModelNode* second = readers.sole(*transpose, "Reshape");
     if (second == nullptr) continue;
     const Integers to = constant_operand(graph, *second, 1);
@@ -78,7 +69,7 @@ std::vector<Shuffle> find_shuffles(ModelGraph& graph) {
     }
     for (std::size_t i = 0; i < shuffle.gathers.size(); ++i) {
       const Integers index = constant_operand(graph, *shuffle.gathers[i], 0);
-      if (!index.empty() && attribute_or<std::int64_t>(*shuffle.gathers[i], "axis", 0) == 0) {
+      if (!index.empty() && shuffle.gathers[i]->attribute_or<std::int64_t>("axis", 0) == 0) {
         shuffle.pick[i] = index[0];
       }
     }
@@ -100,7 +91,7 @@ void make_fused(ModelNode& node, std::string op, std::string input, Attributes a
 void pool_before_relu(ModelGraph& graph) {
   Readers readers(graph);
   for (ModelNode& relu : graph.nodes) {
-    ModelNode* pool = Readers::is(relu, "Relu") ? readers.sole(relu, "MaxPool") : nullptr;
+    ModelNode* pool = relu.is("Relu") ? readers.sole(relu, "MaxPool") : nullptr;
     if (pool == nullptr || pool->outputs.size() != 1) continue;
     std::swap(relu.op, pool->op);
     std::swap(relu.name, pool->name);
@@ -171,12 +162,12 @@ void fuse_operators(ModelGraph& graph) {
   pool_before_relu(graph);
   Readers readers(graph);
   for (ModelNode& node : graph.nodes) {
-    if (Readers::is(node, "Conv")) {
+    if (node.is("Conv")) {
       ModelNode* relu = readers.sole(node, "Relu");
       if (relu == nullptr || !relu->attributes.empty()) continue;
       node.domain = kFusedDomain;
       node.outputs[0] = std::exchange(relu->outputs[0], "");
-    } else if (Readers::is(node, "Sigmoid") && node.inputs.size() == 1) {
+    } else if (node.is("Sigmoid") && node.inputs.size() == 1) {
       ModelNode* product = readers.sole(node, "Mul");
       if (product != nullptr && product->attributes.empty() &&
           std::ranges::count(product->inputs, node.inputs[0]) == 1) {

@@ -13,11 +13,12 @@ namespace {
 InputSize input_size_of(const ModelGraph& graph, const Card& card) {
   if (graph.inputs.size() != 1)
     throw Error("a detector has one input, but this model has {}", graph.inputs.size());
-  const auto& [name, shape, type] = graph.inputs[0];
-  if (type != DataType::f32 || shape.size() != 4 || shape[0] > 1 ||
+  const ModelPort& input = graph.inputs[0];
+  const Shape& shape = input.shape;
+  if (input.type != DataType::f32 || shape.size() != 4 || shape[0] > 1 ||
       (shape[1] != 3 && shape[1] != kFreeDimension)) {
-    throw Error("a detector's input is float32 [1,3,height,width], but '{}' is {} of element type {}", name,
-                format_shape(shape), static_cast<int>(type));
+    throw Error("a detector's input is float32 [1,3,height,width], but '{}' is {} of element type {}",
+                input.name, format_shape(shape), static_cast<int>(input.type));
   }
   if (card.size) return *card.size;
   if (std::min(shape[2], shape[3]) < 1) throw Error("the model takes any size, so its card needs a `size`");
