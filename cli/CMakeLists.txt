@@ -45,6 +45,7 @@ if(TARGET canopy_detection)
       model_detect.cpp
       model_eval.cpp
       model_fetch.cpp
+      model_fit.cpp
       model_frames.cpp
       model_main.cpp
       model_retrain.cpp
@@ -52,6 +53,7 @@ if(TARGET canopy_detection)
     LINK
       canopy_command
       canopy_detection
+      canopy_fitting
       canopy_hub
       canopy_vision_runners
       canopy_vision_source

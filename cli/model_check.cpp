@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "cli/model_commands.h"
+#include "cli/model_fit.h"
 #include "tasks/models/model_graph.h"
 #include "tasks/models/rewrites.h"
 
@@ -10,10 +11,32 @@ namespace {
 
 struct Arguments {
   DetectorArguments detector;
+  std::string target;
   bool json = false;
 };
 
+int check_target(const Arguments& arguments) {
+  const OperatorProfile target = load_profile(arguments.target).value();
+  const AnyModel model = read_any_model(arguments.detector.card);
+  const std::vector<Fallback> fallbacks = about(model, find_fallbacks(model.graph, target));
+  const std::size_t nodes = model.graph.nodes.size();
+  if (arguments.json) {
+    fmt::print(R"({{"file": {}, "target": {}, "nodes": {}, "fallbacks": {}}})"
+               "\n",
+               json_string(model.file), json_string(arguments.target), nodes, fallbacks_json(fallbacks));
+  } else if (fallbacks.empty()) {
+    fmt::print("all {} nodes run on {}\n", nodes, printable(arguments.target));
+  } else {
+    const auto count = std::ranges::count_if(fallbacks, [](const Fallback& one) { return !one.op.empty(); });
+    fmt::print("on {}, {}{} of {} nodes would fall back to the CPU:\n{}", printable(arguments.target),
+               fallbacks[0].op.empty() ? "the model would be refused, and " : "", count, nodes,
+               fallbacks_text(fallbacks));
+  }
+  return fallbacks.empty() ? kAllWell : kSomeRunNotOk;
+}
+
 int check(const Arguments& arguments) {
+  if (!arguments.target.empty()) return check_target(arguments);
   const DetectorModel model = read_model(arguments.detector.card).value();
   const Detector detector = Detector::load(model, arguments.detector.engine_options()).value();
   const ModelGraph graph = load_onnx(model.onnx.text()).value();
@@ -54,8 +77,9 @@ int check(const Arguments& arguments) {
 
 Command model_check_command() {
   const auto arguments = std::make_shared<Arguments>();
-  return {"check", "Loads a model, runs it once and says what it is",
-          arguments->detector.around({{"--json", &arguments->json, "Print JSON"}}),
+  return {"check", "Loads a model, runs it once and says what it is; or lists what a target cannot run",
+          arguments->detector.around(
+              {{"--target", &arguments->target, target_help()}, {"--json", &arguments->json, "Print JSON"}}),
           [arguments] { return check(*arguments); }};
 }
 

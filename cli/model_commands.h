@@ -14,6 +14,7 @@ Command model_check_command();
 Command model_detect_command();
 Command model_eval_command();
 Command model_fetch_command();
+Command model_fit_command();
 Command model_frames_command();
 Command model_retrain_command();
 Command model_worker_command();

@@ -9,6 +9,7 @@ canopy_library(model_graph
 
 # The packages' own CMake files pull in far more than is used here.
 find_path(ONNX_INCLUDE_DIR onnx/onnx_pb.h)
+find_library(ONNX_LIBRARY onnx)
 find_library(ONNX_PROTO_LIBRARY onnx_proto)
 find_path(ONNXRUNTIME_INCLUDE_DIR onnxruntime_cxx_api.h PATH_SUFFIXES onnxruntime onnxruntime/core/session)
 find_library(ONNXRUNTIME_LIBRARY onnxruntime)
@@ -19,7 +20,7 @@ find_library(LIBTORCH_C10_LIBRARY c10)
 option(CANOPY_ONNXRUNTIME "Use ONNX Runtime if it is found" ON)
 option(CANOPY_LIBTORCH "Use LibTorch if it is found" ON)
 
-if(NOT ONNX_INCLUDE_DIR OR NOT ONNX_PROTO_LIBRARY)
+if(NOT ONNX_INCLUDE_DIR OR NOT ONNX_LIBRARY OR NOT ONNX_PROTO_LIBRARY)
   message(STATUS "ONNX was not found: building without models")
   return()
 endif()
@@ -29,14 +30,19 @@ if(NOT Protobuf_FOUND)
   find_package(Protobuf REQUIRED)
 endif()
 
+add_library(system::onnx_proto INTERFACE IMPORTED GLOBAL)
+target_include_directories(system::onnx_proto INTERFACE ${ONNX_INCLUDE_DIR})
+target_compile_definitions(system::onnx_proto INTERFACE ONNX_NAMESPACE=onnx ONNX_ML=1)
+target_link_libraries(system::onnx_proto INTERFACE ${ONNX_PROTO_LIBRARY} protobuf::libprotobuf)
+
 canopy_library(models
   SOURCES
     engine.cpp
     onnx_file.cpp
   PUBLIC canopy_model_graph
-  PRIVATE ${ONNX_PROTO_LIBRARY} protobuf::libprotobuf ${CMAKE_DL_LIBS})
-target_include_directories(canopy_models SYSTEM PRIVATE ${ONNX_INCLUDE_DIR})
-target_compile_definitions(canopy_models PRIVATE ONNX_NAMESPACE=onnx ONNX_ML=1)
+  PRIVATE system::onnx_proto ${CMAKE_DL_LIBS})
+
+add_subdirectory(fitting)
 
 set(has_onnxruntime 0)
 if(CANOPY_ONNXRUNTIME AND ONNXRUNTIME_INCLUDE_DIR AND ONNXRUNTIME_LIBRARY)

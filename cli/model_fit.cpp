@@ -1,0 +1,225 @@
+#include "cli/model_fit.h"
+
+#include <fmt/ranges.h>
+
+#include <charconv>
+#include <cmath>
+#include <sstream>
+
+#include "base/files.h"
+#include "base/json.h"
+#include "cli/model_commands.h"
+#include "tasks/models/fitting/fit.h"
+#include "tasks/vision/detection/input.h"
+#include "tasks/vision/detection/onnx_trailer.h"
+
+namespace canopy::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr ByteCount kMostModelBytes = ByteCount{1} << 31;
+
+struct Arguments {
+  DetectorArguments model;
+  std::string target;
+  std::string out;
+  std::string shape;
+  std::string range;
+  std::optional<double> tolerance;
+  bool free_batch = false;
+  bool partial = false;
+  bool overwrite = false;
+  bool json = false;
+};
+
+// Empty unless all of the text is numbers with commas between them.
+template <class T>
+std::vector<T> numbers_in(const std::string& text) {
+  std::vector<T> numbers;
+  std::istringstream parts(text);
+  for (std::string part; std::getline(parts >> std::ws, part, ',');) {
+    const auto [end, failure] =
+        std::from_chars(part.data(), part.data() + part.size(), numbers.emplace_back());
+    if (failure != std::errc() || end != part.data() + part.size()) return {};
+  }
+  return numbers;
+}
+
+void fix_shape(AnyModel& model, const std::string& text) {
+  const Shape shape = numbers_in<std::int64_t>(text);
+  if (shape.empty() || std::ranges::min(shape) < 1)
+    throw Error("--shape must be like 1,3,224,224, not '{}'", text);
+  if (model.graph.inputs.size() != 1)
+    throw Error("--shape is for a model with one input, and {} has {}", model.file,
+                model.graph.inputs.size());
+  Shape& declared = model.graph.inputs[0].shape;
+  const auto allows = [](std::int64_t extent, std::int64_t given) {
+    return extent == kFreeDimension || extent == given;
+  };
+  if (!std::ranges::equal(declared, shape, allows)) {
+    throw Error("--shape can only fix the free dimensions of the input, which is {}", format_shape(declared));
+  }
+  declared = shape;
+}
+
+// What the card makes of a black pixel and of a white one.
+std::vector<std::pair<float, float>> channel_ranges(const Card& card) {
+  const Tensor black = to_input(Image(1, 1, 0), card.preprocessing, {1, 1});
+  const Tensor white = to_input(Image(1, 1, 255), card.preprocessing, {1, 1});
+  std::vector<std::pair<float, float>> ranges(3);
+  for (std::size_t i = 0; i < ranges.size(); ++i) ranges[i] = {black.floats()[i], white.floats()[i]};
+  return ranges;
+}
+
+FitOptions fit_options(const Arguments& arguments, const AnyModel& model) {
+  FitOptions options{arguments.free_batch, {.engine = arguments.model.engine_options()}};
+  ComparisonOptions& comparison = options.comparison;
+  if (!arguments.range.empty()) {
+    const std::vector<float> ends = numbers_in<float>(arguments.range);
+    if (ends.size() != 2 || !std::isfinite(ends[1] - ends[0]) || ends[0] >= ends[1]) {
+      throw Error("--range must be like 0,255, not '{}'", arguments.range);
+    }
+    comparison.ranges = {{ends[0], ends[1]}};
+  } else if (model.card) {
+    comparison.ranges = channel_ranges(*model.card);
+  }
+  comparison.tolerance = arguments.tolerance.value_or(comparison.tolerance);
+  if (std::isnan(comparison.tolerance) || comparison.tolerance < 0 || comparison.tolerance > 1) {
+    throw Error("--tolerance must be from 0 to 1, not {}", comparison.tolerance);
+  }
+  return options;
+}
+
+void protect_files(const Arguments& arguments, const AnyModel& model) {
+  if (fs::path(arguments.out).extension() != ".onnx")
+    throw Error("--out {} must end in .onnx", arguments.out);
+  if (!arguments.overwrite && fs::exists(arguments.out) && fs::equivalent(arguments.out, model.file)) {
+    throw Error("--out {} is the model that this reads; name another file, or add --overwrite",
+                arguments.out);
+  }
+}
+
+Value file_of(const ModelGraph& graph, const AnyModel& model, const Arguments& arguments) {
+  Value onnx = save_onnx(graph).value();
+  if (!model.card) return onnx;
+  const DetectorModel detector{*model.card, std::move(onnx), model.file};
+  Detector::load(detector, arguments.model.engine_options()).value();
+  return pack_model(detector);
+}
+
+void print_json(const Arguments& arguments, const FittedModel& fitted, bool written) {
+  std::vector<std::string> rewrites;
+  rewrites.reserve(fitted.rewrites.size());
+  for (const auto& [name, count] : fitted.rewrites)
+    rewrites.push_back(fmt::format("{}: {}", json_string(name), count));
+  fmt::print(
+      R"({{"out": {}, "nodes": {}, "opset": {}, "rewrites": {{{}}}, "difference": {}, "fallbacks": {}}})"
+      "\n",
+      written ? json_string(arguments.out) : "null", fitted.graph.nodes.size(), fitted.graph.opset,
+      fmt::join(rewrites, ", "), fitted.difference, fallbacks_json(fitted.remaining));
+}
+
+void print_text(const Arguments& arguments, const AnyModel& model, const FittedModel& fitted, bool written) {
+  for (const auto& [name, count] : fitted.rewrites) fmt::print("{:5}  {}\n", count, name);
+  fmt::print("{} nodes became {}; on {} seeded inputs the outputs differ by at most {:.2g}\n",
+             model.graph.nodes.size(), fitted.graph.nodes.size(), kComparisonTrials, fitted.difference);
+  if (written) fmt::print("wrote {}\n", printable(arguments.out));
+}
+
+void explain_remaining(const Arguments& arguments, const AnyModel& model, const FittedModel& fitted) {
+  std::fflush(stdout);
+  fmt::print(stderr, "canopy: {}: these cannot be rewritten for {}:\n{}", printable(model.file),
+             printable(arguments.target), fallbacks_text(fitted.remaining));
+  const auto has_free_dimension = [](const ModelPort& port) {
+    return std::ranges::count(port.shape, kFreeDimension) > 0;
+  };
+  if (std::ranges::any_of(model.graph.inputs, has_free_dimension)) {
+    fmt::print(stderr, "some rules need a fixed input, which --shape gives\n");
+  }
+  if (!arguments.partial)
+    fmt::print(stderr, "nothing was written; --partial keeps what could be rewritten\n");
+}
+
+int fit(const Arguments& arguments) {
+  const OperatorProfile target = load_profile(arguments.target).value();
+  AnyModel model = read_any_model(arguments.model.card);
+  if (!arguments.shape.empty()) fix_shape(model, arguments.shape);
+  protect_files(arguments, model);
+
+  const FittedModel fitted = about(model, fit_model(model.graph, target, fit_options(arguments, model)));
+  const bool written = fitted.remaining.empty() || arguments.partial;
+  if (written) replace_file(arguments.out, file_of(fitted.graph, model, arguments).text()).value();
+  if (arguments.json) {
+    print_json(arguments, fitted, written);
+  } else {
+    print_text(arguments, model, fitted, written);
+  }
+  if (fitted.remaining.empty()) return kAllWell;
+  explain_remaining(arguments, model, fitted);
+  return kSomeRunNotOk;
+}
+
+}  // namespace
+
+AnyModel read_any_model(const std::string& path) {
+  AnyModel model{path};
+  if (fs::path(path).extension() == ".onnx") {
+    const std::string bytes = read_file(path, kMostModelBytes).value();
+    if (!find_trailer(bytes, kCardKey)) {
+      model.graph = about(model, load_onnx(bytes));
+      return model;
+    }
+  }
+  const DetectorModel detector = read_model(path).value();
+  model = {detector.name, {}, detector.card};
+  model.graph = about(model, load_onnx(detector.onnx.text()));
+  model.graph.metadata.erase(std::string(kCardKey));
+  if (const auto size = detector.card.size)
+    about(model, model.graph.set_input_size(size->width, size->height));
+  return model;
+}
+
+std::string target_help() {
+  return fmt::format("An operator profile: a file, or one of {}", fmt::join(builtin_profile_names(), ", "));
+}
+
+std::string fallbacks_json(const std::vector<Fallback>& fallbacks) {
+  std::vector<std::string> entries;
+  for (const auto& [node, op, reason] : fallbacks) {
+    const bool whole = op.empty();
+    entries.push_back(fmt::format(R"({{"node": {}, "op": {}, "reason": {}}})",
+                                  whole ? "null" : json_string(node), whole ? "null" : json_string(op),
+                                  json_string(reason)));
+  }
+  return fmt::format("[{}]", fmt::join(entries, ", "));
+}
+
+std::string fallbacks_text(const std::vector<Fallback>& fallbacks) {
+  std::string text;
+  for (const auto& [node, op, reason] : fallbacks) {
+    text += fmt::format("  {}: {}\n", op.empty() ? "the model" : printable(fmt::format("{} ({})", node, op)),
+                        printable(reason));
+  }
+  return text;
+}
+
+Command model_fit_command() {
+  const auto arguments = std::make_shared<Arguments>();
+  return {
+      "fit", "Rewrites a detector, or any ONNX file, to use only what a target can run",
+      arguments->model.around({
+          {"--target", &arguments->target, target_help(), true},
+          {"--out", &arguments->out, "The new ONNX file", true},
+          {"--free-batch", &arguments->free_batch, "Make a model for one item take any number"},
+          {"--shape", &arguments->shape, "Fixes the input's free dimensions, such as 1,3,224,224"},
+          {"--range", &arguments->range, "Of the inputs for the comparison (default: the card's, or -3,3)"},
+          {"--tolerance", &arguments->tolerance, "How far an output may move (default: 0.0001)"},
+          {"--partial", &arguments->partial, "Write the result even if some nodes still fall back"},
+          {"--overwrite", &arguments->overwrite, "Let --out replace the model"},
+          {"--json", &arguments->json, "Print JSON"},
+      }),
+      [arguments] { return fit(*arguments); }};
+}
+
+}  // namespace canopy::cli

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tasks/models/fitting/fallbacks.h"
+#include "tasks/vision/detection/card.h"
+
+// What `canopy model fit` shares with `canopy model check --target`.
+namespace canopy::cli {
+
+// A detector at its card's size, or any ONNX file.
+struct AnyModel {
+  std::string file;
+  ModelGraph graph;
+  std::optional<Card> card;
+};
+
+AnyModel read_any_model(const std::string& path);
+
+// Unwraps `result`, or throws its error after the model's file.
+template <class T>
+T about(const AnyModel& model, Result<T> result) {
+  if (!result) throw Error("{}: {}", model.file, result.error().what());
+  return std::move(result).value();
+}
+
+std::string target_help();
+std::string fallbacks_json(const std::vector<Fallback>& fallbacks);
+// A line for each.
+std::string fallbacks_text(const std::vector<Fallback>& fallbacks);
+
+}  // namespace canopy::cli
