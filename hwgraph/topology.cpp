@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <iterator>
 #include <set>
 #include <unordered_map>
 
@@ -101,7 +102,7 @@ std::vector<std::string> read_command(const Yaml& list) {
 
 NodeSpec read_node(const Yaml& entry) {
   entry.allow_keys({"name", "parent", "listen", "advertise", "link", "cpus", "commands", "trust_peers",
-                    "plugins", "policy", "hardware", "streams"});
+                    "plugins", "policy", "hardware", "streams", "count"});
   NodeSpec node{.name = entry.at("name").text(),
                 .hardware = entry.find("hardware"),
                 .streams = entry.find("streams"),
@@ -153,7 +154,7 @@ void check_no_loop(const Topology& topology, const NodeIndex& index) {
   }
 }
 
-void check_tree(const Topology& topology) {
+NodeIndex index_by_name(const Topology& topology) {
   NodeIndex index;
   for (const NodeSpec& node : topology.nodes) {
     const auto [first, is_new] = index.emplace(node.name, &node);
@@ -161,6 +162,73 @@ void check_tree(const Topology& topology) {
     node.entry->at("name").fail(
         fmt::format("duplicate node '{}'; the first is at {}", node.name, first->second->entry->place()));
   }
+  return index;
+}
+
+// Gives each entry its copies: `count` of them under each copy of its parent.
+class Stamper {
+ public:
+  explicit Stamper(const Topology& entries) : entries_(entries), copies_(entries.nodes.size()) {}
+
+  Topology stamp() && {
+    const NodeIndex index = index_by_name(entries_);
+    std::unordered_multimap<std::string_view, const NodeSpec*> children;
+    std::vector<const NodeSpec*> stamped;
+    for (const NodeSpec& entry : entries_.nodes) {
+      if (index.contains(entry.parent)) {
+        children.emplace(entry.parent, &entry);
+      } else {
+        add_copies(entry, entry.parent, "");
+        stamped.push_back(&entry);
+      }
+    }
+    while (!stamped.empty()) {
+      const NodeSpec& parent = *stamped.back();
+      stamped.pop_back();
+      for (auto [child, end] = children.equal_range(parent.name); child != end; ++child) {
+        for (const NodeSpec& copy : copies_of(parent))
+          add_copies(*child->second, copy.name, copy.name.substr(parent.name.size()));
+        stamped.push_back(child->second);
+      }
+    }
+
+    Topology topology;
+    for (const NodeSpec& entry : entries_.nodes) {
+      // An entry in a loop has none, and is kept for the check that reports the loop.
+      if (copies_of(entry).empty()) topology.nodes.push_back(entry);
+      std::ranges::move(copies_of(entry), std::back_inserter(topology.nodes));
+    }
+    return topology;
+  }
+
+ private:
+  std::vector<NodeSpec>& copies_of(const NodeSpec& entry) { return copies_[&entry - entries_.nodes.data()]; }
+
+  void add_copies(const NodeSpec& spec, const std::string& parent, const std::string& parent_suffix) {
+    const Yaml& entry = *spec.entry;
+    const auto count = entry.find("count");
+    const std::size_t copies = count ? count->integer(1, kMostNodes) : 1;
+    total_ += copies;
+    if (total_ > kMostNodes)
+      count.value_or(entry).fail(fmt::format("this makes more than {} nodes", kMostNodes));
+    if (copies_of(spec).size() + copies > 1 && !spec.advertise.empty())
+      entry.fail(fmt::format("the copies of '{}' cannot share one `listen` or `advertise`", spec.name));
+    for (std::size_t number = 0; number < copies; ++number) {
+      NodeSpec& copy = copies_of(spec).emplace_back(spec);
+      copy.name += count ? fmt::format("{}-{}", parent_suffix, number) : parent_suffix;
+      copy.parent = parent;
+      if (const Result<> checked = check_node_name(copy.name); !checked)
+        entry.at("name").fail(fmt::format("its copy '{}': {}", copy.name, checked.error().what()));
+    }
+  }
+
+  const Topology& entries_;
+  std::vector<std::vector<NodeSpec>> copies_;
+  std::size_t total_ = 0;
+};
+
+void check_tree(const Topology& topology) {
+  const NodeIndex index = index_by_name(topology);
   for (const NodeSpec& node : topology.nodes) {
     if (node.parent.empty() || index.contains(node.parent)) continue;
     node.entry->at("parent").fail(
@@ -202,6 +270,7 @@ Result<Topology> read_topology(const Yaml& document) {
     Topology topology;
     topology.nodes.reserve(entries.size());
     for (const Yaml& entry : entries) topology.nodes.push_back(read_node(entry));
+    topology = Stamper(topology).stamp();
     check_tree(topology);
     return topology;
   });

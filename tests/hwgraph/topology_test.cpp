@@ -140,6 +140,41 @@ TEST(Topology, AHardwareFileIsFoundBesideIt) {
   EXPECT_THAT(executors(modelled_hardware(topology.nodes[0]).value()), ElementsAre("only"));
 }
 
+TEST(Topology, CountStampsOutNodesWithTheirSubtrees) {
+  const Topology topology = parse(R"(
+    nodes:
+      - {name: cam, parent: switch, count: 2, link: {latency: 2ms}}
+      - {name: root}
+      - {name: hall, parent: root, count: 2}
+      - {name: switch, parent: hall}
+      - {name: gpu, parent: cam-1-0, count: 1})")
+                                .value();
+  std::vector<std::string> edges;
+  edges.reserve(topology.nodes.size());
+  for (const NodeSpec& node : topology.nodes) edges.push_back(node.name + ">" + node.parent);
+  EXPECT_THAT(edges, ElementsAre("cam-0-0>switch-0", "cam-0-1>switch-0", "cam-1-0>switch-1",
+                                 "cam-1-1>switch-1", "root>", "hall-0>root", "hall-1>root", "switch-0>hall-0",
+                                 "switch-1>hall-1", "gpu-0>cam-1-0"));
+  EXPECT_EQ(topology.nodes[3].link.latency, 2ms);
+}
+
+TEST(Topology, CountIsChecked) {
+  const auto error_with = [](const std::string& entries) {
+    return error_of(parse("nodes:\n- {name: a, count: 1000}\n" + entries));
+  };
+  EXPECT_THAT(error_with("- {name: b, count: 0}"), StartsWith("/site/t.yaml:3:"));
+  EXPECT_THAT(error_with("- {name: b, parent: a, count: 100}"),
+              AllOf(StartsWith("/site/t.yaml:3:"), HasSubstr("more than 100000 nodes")));
+  EXPECT_THAT(error_with("- {name: a-7}"), HasSubstr("duplicate node 'a-7'"));
+  EXPECT_THAT(error_with("- {name: a}"), HasSubstr("duplicate node 'a'"));
+  EXPECT_THAT(error_with("- {name: b, parent: a-1000}"), HasSubstr("unknown parent"));
+  EXPECT_THAT(error_with("- {name: b, parent: b-1, count: 2}"), HasSubstr("loop"));
+  EXPECT_THAT(error_with("- {name: b, parent: b, count: 2}"), HasSubstr("loop"));
+  EXPECT_THAT(error_with("- {name: b, parent: a, listen: 'tcp://127.0.0.1:7700'}"),
+              HasSubstr("cannot share"));
+  EXPECT_THAT(error_with("- {parent: a, name: " + std::string(62, 'b') + "}"), HasSubstr("at most 64 bytes"));
+}
+
 TEST(LiveHardware, DiscoveryIsCutToTheNodesCpusAndCanBeAmended) {
   const int cpu = allowed_cpus().back();
   const std::string cpus = fmt::format("cpus: [{}]", cpu);
