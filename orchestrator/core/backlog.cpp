@@ -24,6 +24,8 @@ std::uint64_t sort_of(const Task& task) {
   for (const std::string* text : {&task.kind, &task.node, &task.pu, &task.within, &task.needs.pu_class}) {
     key = combine(stable_hash(*text, key), 0);
   }
+  for (const auto& [pu_class, time] : task.time_by_class)
+    key = combine(stable_hash(pu_class, key), task.time ? 1 : 0);
   return key;
 }
 

@@ -123,7 +123,7 @@ struct Core::State {
       peers.on_heartbeat(received.peer, envelope.sender, std::move(*beat));
     } else if (const auto* refusal = std::get_if<JoinRefused>(&envelope.message)) {
       if (received.peer == kParent) peers.on_join_refused(*refusal);
-    } else if (const Peer* sender = peers.hear(received.peer, envelope.sender)) {
+    } else if (Peer* sender = peers.hear(received.peer, envelope.sender)) {
       if (is_routed(envelope.message)) {
         on_routed(*sender, std::move(envelope));
       } else {
@@ -132,7 +132,7 @@ struct Core::State {
     }
   }
 
-  void on_neighbour(const Peer& sender, Message&& message) {
+  void on_neighbour(Peer& sender, Message&& message) {
     const bool from_parent = sender.id == kParent;
     std::visit(Overloaded{
                    [&](Offer& offer) { search.on_offer(sender, std::move(offer)); },
@@ -251,6 +251,8 @@ void Core::step(Instant now, Event&& event, std::vector<Effect>& effects) {
 }
 
 Instant Core::next_timer() const { return state_->shut_down ? kNever : state_->context.timers.next(); }
+
+std::optional<RunId> Core::run_of(const PartId& part) const { return state_->runs.run_of(part); }
 
 bool Core::idle() const {
   const State& state = *state_;

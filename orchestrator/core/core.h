@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -82,6 +83,8 @@ class Core {
   Instant next_timer() const;
   // Whether no run, part, search or transfer is left.
   bool idle() const;
+  // The run of this node that a part serves, until the part is released.
+  std::optional<RunId> run_of(const PartId& part) const;
 
  private:
   struct State;

@@ -13,6 +13,8 @@ constexpr Duration kFirstPatience = 1s;
 constexpr Duration kLongestPatience = 10min;
 
 bool suits(const PuQueue& pu, const Task& task, const KindDescriptor& kind) {
+  // An exact kind's time is its work, so it cannot run on a class for which it has none.
+  if (kind.time_is_exact && !task.time_by_class.empty() && !task.time_on(pu.pu_class)) return false;
   return pu.has_executor && (task.pu.empty() || task.pu == pu.name) &&
          (task.needs.pu_class.empty() || task.needs.pu_class == pu.pu_class) &&
          std::ranges::find(kind.pu_classes, pu.pu_class) != kind.pu_classes.end();

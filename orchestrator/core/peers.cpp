@@ -177,7 +177,7 @@ void Peers::send_heartbeat(PeerId id, const Peer* peer) {
 }
 
 void Peers::count_kinds() {
-  tree_kinds_.clear();
+  const auto before = std::exchange(tree_kinds_, {});
   const auto count = [&](const std::vector<KindTraits>& kinds) {
     for (const KindTraits& traits : kinds) {
       TreeKind& kind = tree_kinds_.try_emplace(traits.name, TreeKind{traits}).first->second;
@@ -187,7 +187,12 @@ void Peers::count_kinds() {
   };
   count(own_kinds_);
   for (const auto& [id, peer] : peers_) count(peer.kinds);
-  changed_ = true;
+  // Most children bring nothing new, and telling all the others of each would cost the square of their
+  // number.
+  changed_ =
+      changed_ || !std::ranges::equal(before, tree_kinds_, [](const auto& was, const auto& is) {
+        return was.second.traits == is.second.traits && (was.second.sides == 1) == (is.second.sides == 1);
+      });
 }
 
 bool Peers::is_within(std::string_view subtree) const {

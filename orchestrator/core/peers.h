@@ -24,6 +24,9 @@ struct Peer {
   // Counted in this node's own beats, so that a pause of this node condemns no peer.
   int silent_beats = 0;
   Instant last_heard;
+  // A link keeps its order, so a message that it repeats comes straight after the original.
+  PartId last_offer;
+  PartId last_answer;
 
   bool suspect() const;
   bool takes_work() const { return link.measured() && !suspect(); }

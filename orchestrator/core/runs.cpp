@@ -19,6 +19,9 @@ std::uint32_t output_index(const OwnedPart& part, std::uint32_t slot) {
   return part.task ? *part.run->tasks[*part.task].output_slot : slot;
 }
 
+// Its host may start it before the owner hears that it has one.
+bool starts_on_offer(const OwnedPart* part) { return part != nullptr && part->mode == Offer::Mode::run; }
+
 }  // namespace
 
 Runs::Runs(Context& context, Peers& peers, Store& store, Intake& intake, const Search& search)
@@ -255,14 +258,15 @@ void Runs::give_up(Run& run) {
                        format_duration(*run.graph->deadline)));
     return;
   }
-  run.may_have_run = run.may_have_run || (run.whole != nullptr && run.whole->mode == Offer::Mode::run);
   refuse(run, "the search gave no answer in " + waited);
 }
 
 // `refused` promises that nothing ran.
 void Runs::refuse(Run& run, std::string reason) {
   if (!run.fault.empty()) reason = fmt::format("{}; then {}", run.fault, reason);
-  finish(run, run.may_have_run ? Outcome::failed : Outcome::refused, std::move(reason));
+  const bool may_have_run = run.may_have_run || starts_on_offer(run.whole) ||
+                            std::ranges::any_of(run.tasks, starts_on_offer, &TaskProgress::part);
+  finish(run, may_have_run ? Outcome::failed : Outcome::refused, std::move(reason));
 }
 
 void Runs::cancel(RunId id, std::string reason) {
@@ -311,6 +315,11 @@ void Runs::finish(Run& run, Outcome outcome, std::string reason) {
   const auto reply = std::move(run.reply);
   runs_.erase(report.run);
   reply(std::move(report));
+}
+
+std::optional<RunId> Runs::run_of(const PartId& id) {
+  const OwnedPart* part = ledger_.find(id);
+  return part == nullptr ? std::nullopt : std::optional(part->run->id);
 }
 
 Result<Explanation> Runs::explain(std::optional<RunId> id) const {

@@ -23,6 +23,7 @@ class Runs {
   void cancel_all(const std::string& reason);
   // Without an id, the latest run.
   Result<Explanation> explain(std::optional<RunId> id) const;
+  std::optional<RunId> run_of(const PartId& id);
 
   void on_answer(Answer&& answer);
   void on_done(Done&& done);

@@ -20,8 +20,8 @@ const Task* first_it_cannot_run(const Peer& peer, const Graph& graph) {
 
 void Search::begin(Offer&& offer) { start(std::move(offer), std::nullopt); }
 
-void Search::on_offer(const Peer& sender, Offer&& offer) {
-  if (searches_.contains(offer.part)) return;
+void Search::on_offer(Peer& sender, Offer&& offer) {
+  if (std::exchange(sender.last_offer, offer.part) == offer.part || searches_.contains(offer.part)) return;
   if (!sender.link.measured() || offer.graph->tasks.empty() || offer.way_back.size() >= kLongestRoute) {
     const Candidate verdict{"", context_.config.name,         "", Verdict::unreachable, {},
                             {}, "is not ready for this offer"};
@@ -149,7 +149,8 @@ bool Search::ask_next(State& state) {
   return false;
 }
 
-void Search::on_answer(const Peer& sender, Answer&& answer) {
+void Search::on_answer(Peer& sender, Answer&& answer) {
+  if (std::exchange(sender.last_answer, answer.part) == answer.part) return;
   if (answer.placement) answer.placement->route.push_back(peers_.token(sender.id));
   const auto entry = searches_.find(answer.part);
   if (entry == searches_.end() || entry->second.asked != sender.id) {

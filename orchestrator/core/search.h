@@ -19,8 +19,8 @@ class Search {
 
   // For this node's own offers. The Answer comes by the loopback.
   void begin(Offer&& offer);
-  void on_offer(const Peer& sender, Offer&& offer);
-  void on_answer(const Peer& sender, Answer&& answer);
+  void on_offer(Peer& sender, Offer&& offer);
+  void on_answer(Peer& sender, Answer&& answer);
   // Stops waiting for peers that are suspect or lost.
   void skip_silent_peers();
 
