@@ -93,7 +93,8 @@ void assign_os_cpus(HwParts& parts, std::vector<int> vacant) {
   }
 }
 
-// Unknown unless every host memory has a capacity.
+}  // namespace
+
 std::optional<ByteCount> host_capacity(const HwGraph& graph) {
   std::optional<ByteCount> total;
   for (const ComponentId memory : graph.host_memories()) {
@@ -103,8 +104,6 @@ std::optional<ByteCount> host_capacity(const HwGraph& graph) {
   }
   return total;
 }
-
-}  // namespace
 
 bool is_yaml_source(const std::string& source) {
   std::string extension = std::filesystem::path(source).extension();

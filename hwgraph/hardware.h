@@ -15,6 +15,9 @@ Result<HwGraph> read_hardware(const Yaml& hardware);
 // `source` is discover, none, a device's name, an hwloc XML file, or a YAML file that holds such a map.
 Result<HwGraph> load_hardware(const std::string& source);
 
+// Unknown unless every host memory has a capacity.
+std::optional<ByteCount> host_capacity(const HwGraph& graph);
+
 // Whether load_hardware would read `source` as a YAML file.
 bool is_yaml_source(const std::string& source);
 

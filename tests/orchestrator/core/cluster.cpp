@@ -1,8 +1,5 @@
 #include "tests/orchestrator/core/cluster.h"
 
-#include <algorithm>
-
-#include "hwgraph/topology.h"
 #include "tasks/builtin.h"
 #include "tasks/graph_file.h"
 
@@ -11,21 +8,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr PeerId kClient = 1'000'000;
-
-// Every CPU has an executor, however few the machine that runs the test has.
-HwGraph with_executors(const NodeSpec& spec) {
-  const HwGraph declared = modelled_hardware(spec).value();
-  HwParts parts{declared.components(), declared.links()};
-  for (Component& component : parts.components) {
-    if (component.kind == "cpu") component.os_cpu = 0;
-  }
-  return HwGraph(std::move(parts));
-}
-
-}  // namespace
-
-const KindCatalog& Cluster::kinds() {
+const KindCatalog& kinds() {
   static const KindCatalog catalog = [] {
     KindCatalog known = builtin_kinds();
     const auto add = [&](const KindTraits& traits) {
@@ -42,154 +25,97 @@ const KindCatalog& Cluster::kinds() {
   return catalog;
 }
 
+sim::Site make_site(const std::string& text, const std::function<void(CoreConfig&)>& amend) {
+  const Topology topology = read_topology(Yaml::parse(text, "topology").value()).value();
+  sim::Site site = sim::model_site(topology, [](const NodeSpec&) { return kinds(); }).value();
+  for (sim::Site::Node& node : site.nodes) {
+    node.config.memory = 1'000'000'000;
+    if (amend) amend(node.config);
+  }
+  return site;
+}
+
+}  // namespace
+
+Cluster::Cluster(const std::string& topology, const std::function<void(CoreConfig&)>& amend,
+                 const sim::Options& options)
+    : site_(make_site(topology, amend)), simulator_(site_, options, *this) {
+  advance(site_.settling_time);
+}
+
 Graph Cluster::graph(const std::string& text) {
   return read_graph(Yaml::parse(text, "graph").value(), kinds()).value();
-}
-
-Cluster::Cluster(const std::string& topology, std::function<void(CoreConfig&)> amend)
-    : amend_(std::move(amend)) {
-  const Topology parsed = read_topology(Yaml::parse(topology, "topology").value()).value();
-  for (const NodeSpec& spec : parsed.nodes) {
-    nodes_.emplace(spec.name, Node{spec, static_cast<int>(nodes_.size() % 3) * 7h + 1h});
-    start(spec.name);
-  }
-  advance(1s);
-}
-
-void Cluster::start(const std::string& name) {
-  Node& node = nodes_.at(name);
-  node.id_at_parent = static_cast<PeerId>(++serial_);
-  CoreConfig config{
-      name, ++serial_ * 7919, 0, node.spec.parent, node.spec.link, with_executors(node.spec), 1'000'000'000};
-  for (const Kind& kind : kinds().all()) config.kinds.push_back(static_cast<const KindDescriptor&>(kind));
-  if (amend_) amend_(config);
-  node.core.reset();
-  node.running.clear();
-  node.predictor = std::make_unique<ProfilePredictor>();
-  node.core = std::make_unique<Core>(std::move(config), *node.predictor, Instant(now_ + node.clock_offset));
-}
-
-void Cluster::reconnect(const std::string& name) {
-  Node& node = nodes_.at(name);
-  step(nodes_.at(node.spec.parent), Closed{std::exchange(node.id_at_parent, static_cast<PeerId>(++serial_))});
 }
 
 std::uint64_t Cluster::submit(const std::string& node, const std::string& text,
                               std::vector<NamedValue> inputs) {
   const auto parsed = std::make_shared<const Graph>(graph(text));
-  const std::uint64_t tag = ++serial_;
-  request(node, Submit{tag, parsed, bind_inputs(*parsed, std::move(inputs)).value(),
-                       Instant(now_ + nodes_.at(node).clock_offset)});
-  return tag;
-}
-
-void Cluster::request(const std::string& node, Message message) {
-  step(nodes_.at(node), Received{kClient, PeerRole::client, {std::move(message)}});
+  return simulator_.submit(id(node), parsed, bind_inputs(*parsed, std::move(inputs)).value());
 }
 
 RunReport Cluster::wait(std::uint64_t tag) {
-  const Duration limit = now_ + 10min;
+  const Duration limit = now() + 10min;
   while (!reports.contains(tag)) {
-    if (!run_next(limit)) throw Error("run {} never ended", tag);
+    if (!simulator_.run_next(limit)) throw Error("run {} never ended", tag);
   }
   return reports.at(tag);
 }
 
-void Cluster::advance(Duration time) {
-  const Duration limit = now_ + time;
-  while (run_next(limit)) {
-  }
-  now_ = limit;
+void Cluster::inject(const std::string& node, sim::Fault fault) {
+  fault.node = id(node);
+  simulator_.inject(fault);
+  advance(0s);
 }
 
-bool Cluster::idle() const {
-  return std::ranges::all_of(
-      nodes_, [](const auto& entry) { return !entry.second.core || entry.second.core->idle(); });
-}
-
-bool Cluster::run_next(Duration limit) {
-  Duration next = agenda_.empty() ? Duration::max() : agenda_.begin()->first;
-  Node* ticking = nullptr;
-  for (auto& [name, node] : nodes_) {
-    if (!node.core || node.core->next_timer().time_since_epoch() - node.clock_offset >= next) continue;
-    next = node.core->next_timer().time_since_epoch() - node.clock_offset;
-    ticking = &node;
-  }
-  if (next > limit) return false;
-  now_ = std::max(now_, next);
-  if (ticking != nullptr) {
-    step(*ticking, Tick{});
-  } else {
-    agenda_.extract(agenda_.begin()).mapped()();
-  }
+bool Cluster::on_send(sim::NodeId from, sim::NodeId to, const Message& message) {
+  if (loses && loses(message)) return false;
+  if (const auto* chunk = std::get_if<Chunk>(&message))
+    bytes_sent[name(from) + ">" + name(to)] += chunk->piece.size();
   return true;
 }
 
-void Cluster::step(Node& node, Event event) {
-  if (!node.core) return;
-  std::vector<Effect> effects;
-  node.core->step(Instant(now_ + node.clock_offset), std::move(event), effects);
-  for (Effect& effect : effects) {
-    if (auto* send = std::get_if<Send>(&effect)) {
-      transmit(node, std::move(*send));
-    } else if (auto* job = std::get_if<Launch>(&effect)) {
-      launch(node, std::move(*job));
-    } else if (const auto* cancel = std::get_if<CancelJob>(&effect)) {
-      agenda_.emplace(now_, [this, &node, job = cancel->job] {
-        finish(node, job, Finished::Status::cancelled, {}, 0ms);
-      });
-    }
-  }
-}
-
-void Cluster::transmit(Node& from, Send send) {
-  Message& message = send.envelope.message;
-  if (send.peer == kClient) {
-    if (auto* report = std::get_if<Report>(&message)) {
-      if (!reports.emplace(report->tag, std::move(report->report)).second)
-        throw Error("a run had two outcomes");
-    } else {
-      replies.push_back(std::move(message));
-    }
-    return;
-  }
-  const bool upward = send.peer == kParent;
-  const auto target = std::ranges::find_if(nodes_, [&](const auto& entry) {
-    return upward ? entry.first == from.spec.parent : entry.second.id_at_parent == send.peer;
-  });
-  if (target == nodes_.end() || (loses && loses(message))) return;
-  Node& to = target->second;
-  const LinkSpec& link = (upward ? from : to).spec.link;
-  Duration& free_at = from.link_free_at[send.peer];
-  free_at = std::max(free_at, now_);
-  if (const auto* chunk = std::get_if<Chunk>(&message)) {
-    bytes_sent[from.spec.name + ">" + to.spec.name] += chunk->piece.size();
-    free_at += from_seconds(static_cast<double>(chunk->piece.size()) / link.bandwidth.value_or(1e9));
-  }
-  const Received received{upward ? from.id_at_parent : kParent, upward ? PeerRole::child : PeerRole::parent,
-                          std::move(send.envelope)};
-  agenda_.emplace(free_at + link.latency.value_or(50us), [this, &to, received] { step(to, received); });
-}
-
-void Cluster::launch(Node& node, Launch launch) {
-  for (const auto& [job, executor] : node.running) {
-    if (executor == launch.executor) throw Error("two jobs were launched on one executor");
-  }
+void Cluster::on_launch(sim::NodeId node, const Launch& launch, sim::JobPlan& plan) {
   const Task& task = launch.graph->tasks[launch.task];
-  const Duration time = duration_of ? duration_of(node.spec.name, task) : task.time.value_or(0ms);
-  std::string output;
-  for (const Value& input : launch.inputs) output += input.text();
-  if (task.output > 0) output.assign(task.output, 'x');
-  node.running[launch.job] = launch.executor;
-  const Duration setup = setup_of ? setup_of(node.spec.name) : 0ms;
-  agenda_.emplace(now_ + setup + time, [this, &node, job = launch.job, output = Value(std::move(output)),
-                                        time] { finish(node, job, Finished::Status::ok, output, time); });
-  starts.push_back({node.spec.name, task.id, now_, std::move(launch)});
+  if (duration_of) plan.work = duration_of(name(node), task);
+  if (setup_of) plan.setup = setup_of(name(node));
+  if (task.output == 0) {
+    std::string joined;
+    for (const Value& input : launch.inputs) joined += input.text();
+    plan.output = Value(std::move(joined));
+  }
+  starts.push_back({name(node), task.id, now(), launch});
 }
 
-void Cluster::finish(Node& node, JobId job, Finished::Status status, Value output, Duration elapsed) {
-  const auto running = node.running.extract(job);
-  if (!running.empty()) step(node, Finished{job, running.mapped(), status, std::move(output), "", elapsed});
+void Cluster::on_reply(sim::NodeId, Message&& message) {
+  if (auto* report = std::get_if<Report>(&message)) {
+    if (!reports.emplace(report->tag, std::move(report->report)).second)
+      throw Error("a run had two outcomes");
+  } else {
+    replies.push_back(std::move(message));
+  }
+}
+
+std::string alone(const std::string& hardware) { return fmt::format("nodes: [{{name: cam, {}}}]", hardware); }
+
+std::string spin(const std::string& time, const std::string& deadline, const std::string& more) {
+  return fmt::format("{{{}tasks: [{{id: t, kind: spin, time: {}, {}}}]}}",
+                     deadline.empty() ? "" : "deadline: " + deadline + ", ", time, more);
+}
+
+std::string outcome(const RunReport& report) {
+  return report.outcome == Outcome::ok ? "ok"
+                                       : fmt::format("{}: {}", to_string(report.outcome), report.reason);
+}
+
+std::vector<std::string> nodes_of(const RunReport& report) {
+  std::vector<std::string> nodes;
+  nodes.reserve(report.tasks.size());
+  for (const TaskReport& task : report.tasks) nodes.push_back(task.node);
+  return nodes;
+}
+
+void occupy(Cluster& cluster, const std::string& node) {
+  cluster.submit(node, spin("900ms", "1s", "node: " + node));
 }
 
 }  // namespace canopy::test

@@ -2,20 +2,18 @@
 
 #include <functional>
 #include <map>
-#include <memory>
-#include <set>
 #include <string>
 #include <vector>
 
-#include "orchestrator/core/core.h"
-#include "predictors/profile_predictor.h"
+#include "orchestrator/sim/simulator.h"
+#include "tests/support/support.h"
 
 namespace canopy::test {
 
-// Real cores on simulated time, links and executors. Each node's clock is offset from the others by hours.
-// A job takes its task's `time`, unless `duration_of` says otherwise, and outputs `output` bytes, or if
-// that is not given, its inputs joined.
-class Cluster {
+// A settled simulation that takes names and text, and records what happens. A job without `output` puts out
+// its inputs joined. Beside the built-in kinds there are `learned`, `effect` (not pure) and `tracker`
+// (stateful), and each node has 1GB of memory.
+class Cluster : sim::Observer {
  public:
   struct Start {
     std::string node;
@@ -24,10 +22,10 @@ class Cluster {
     Launch launch;
   };
 
-  // The topology's hardware must be declared. `amend` sees each node's configuration.
-  explicit Cluster(const std::string& topology, std::function<void(CoreConfig&)> amend = {});
+  // `amend` sees each node's configuration.
+  explicit Cluster(const std::string& topology, const std::function<void(CoreConfig&)>& amend = {},
+                   const sim::Options& options = {});
 
-  static const KindCatalog& kinds();
   static Graph graph(const std::string& text);
 
   std::uint64_t submit(const std::string& node, const std::string& graph,
@@ -36,15 +34,14 @@ class Cluster {
   RunReport run(const std::string& node, const std::string& graph, std::vector<NamedValue> inputs = {}) {
     return wait(submit(node, graph, std::move(inputs)));
   }
-  void request(const std::string& node, Message message);
-  void advance(Duration time);
-  // The node stops dead, without a word.
-  void kill(const std::string& node) { nodes_.at(node).core.reset(); }
-  void start(const std::string& node);
-  // Its parent sees its connection close, and another open.
-  void reconnect(const std::string& node);
-  bool idle() const;
-  Duration now() const { return now_; }
+  void request(const std::string& node, Message message) { simulator_.request(id(node), std::move(message)); }
+  void advance(Duration time) { simulator_.advance(time); }
+  void kill(const std::string& node) { simulator_.crash(id(node)); }
+  void start(const std::string& node) { simulator_.restart(id(node)); }
+  void reconnect(const std::string& node) { simulator_.reconnect(id(node)); }
+  void inject(const std::string& node, sim::Fault fault);
+  bool idle() const { return simulator_.idle(); }
+  Duration now() const { return simulator_.now(); }
 
   std::function<Duration(const std::string& node, const Task&)> duration_of;
   std::function<Duration(const std::string& node)> setup_of;  // comes before a job, and is not in its time
@@ -55,27 +52,41 @@ class Cluster {
   std::map<std::string, ByteCount> bytes_sent;  // of chunks, by "from>to"
 
  private:
-  struct Node {
-    NodeSpec spec;
-    Duration clock_offset;
-    PeerId id_at_parent = 0;
-    std::unique_ptr<ProfilePredictor> predictor;
-    std::unique_ptr<Core> core;
-    std::map<JobId, ExecutorId> running;
-    std::map<PeerId, Duration> link_free_at;
-  };
+  bool on_send(sim::NodeId from, sim::NodeId to, const Message& message) override;
+  void on_launch(sim::NodeId node, const Launch& launch, sim::JobPlan& plan) override;
+  void on_reply(sim::NodeId node, Message&& message) override;
 
-  void step(Node& node, Event event);
-  void transmit(Node& from, Send send);
-  void launch(Node& node, Launch launch);
-  void finish(Node& node, JobId job, Finished::Status status, Value output, Duration elapsed);
-  bool run_next(Duration limit);
+  sim::NodeId id(const std::string& node) const { return site_.find(node).value(); }
+  const std::string& name(sim::NodeId node) const { return site_.topology.nodes[node].name; }
 
-  std::function<void(CoreConfig&)> amend_;
-  std::map<std::string, Node> nodes_;
-  std::multimap<Duration, std::function<void()>> agenda_;
-  Duration now_{};
-  std::uint64_t serial_ = 0;
+  sim::Site site_;
+  sim::Simulator simulator_;
 };
+
+inline const std::string kOneCpu = "hardware: {components: [{name: cpu0, kind: cpu}]}";
+inline const std::string kTwoCpus =
+    "hardware: {components: [{name: cpu0, kind: cpu}, {name: cpu1, kind: cpu}, "
+    "{name: dram, kind: memory, bandwidth: 10GB/s}], links: [[cpu0, dram], [cpu1, dram]]}";
+
+// cloud - site (no PUs) - {cam, near, far}
+inline const std::string kSite = fmt::format(R"(
+nodes:
+  - {{name: cloud, {0}}}
+  - {{name: site, parent: cloud, hardware: none, link: {{latency: 10ms, bandwidth: 80Mbit/s}}}}
+  - {{name: cam, parent: site, {0}, link: {{latency: 1ms, bandwidth: 80Mbit/s}}}}
+  - {{name: far, parent: site, {0}, link: {{latency: 4ms, bandwidth: 800Mbit/s}}}}
+  - {{name: near, parent: site, {0}, link: {{latency: 2ms, bandwidth: 8Mbit/s}}}}
+)",
+                                             kOneCpu);
+
+// A topology of one node, cam.
+std::string alone(const std::string& hardware);
+// A graph of one task, t. Without a deadline it is background.
+std::string spin(const std::string& time, const std::string& deadline, const std::string& more = "");
+// "ok", or the outcome and its reason.
+std::string outcome(const RunReport& report);
+std::vector<std::string> nodes_of(const RunReport& report);
+// Keeps the node's one PU busy for 900ms.
+void occupy(Cluster& cluster, const std::string& node);
 
 }  // namespace canopy::test

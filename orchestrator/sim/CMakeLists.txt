@@ -1,0 +1,11 @@
+canopy_library(sim
+  SOURCES
+    channel.cpp
+    executors.cpp
+    message_counter.cpp
+    play.cpp
+    scenario.cpp
+    simulator.cpp
+    site.cpp
+  PUBLIC canopy_core
+  PRIVATE canopy_builtin)

@@ -1,0 +1,114 @@
+#include "orchestrator/sim/executors.h"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "orchestrator/core/context.h"
+
+namespace canopy::sim {
+
+Duration Executors::Job::end() const {
+  if (work_left == Duration::zero()) return since;
+  return speed == 0 ? Duration::max() : since + scaled(work_left, 1 / speed);
+}
+
+void Executors::Job::set_speed(Duration now, double new_speed) {
+  if (new_speed == speed) return;
+  work_left = end() <= now ? Duration::zero() : std::max(work_left - scaled(now - since, speed), 0ns);
+  since = now;
+  speed = new_speed;
+}
+
+void Executors::launch(Duration now, const Launch& launch, JobPlan&& plan) {
+  if (std::ranges::any_of(jobs_, [&](const Job& job) { return job.result.executor == launch.executor; }))
+    throw std::logic_error("two jobs were launched on one executor");
+  if (!traverser_) machine_ = add_machine(traverser_.emplace(), hardware_);
+  Job& job = jobs_.emplace_back();
+  job.result = {launch.job, launch.executor, Finished::Status::ok, std::move(plan.output)};
+  job.pus = {launch.executor.pu};
+  job.pus.insert(job.pus.end(), launch.further_pus.begin(), launch.further_pus.end());
+  job.memory_bandwidth = launch.graph->tasks[launch.task].memory_bandwidth;
+  job.setup = plan.setup;
+  job.work_left = plan.setup + plan.work;
+  job.started = job.since = now;
+  share(now);
+}
+
+void Executors::cancel(Duration now, JobId id) {
+  const auto job = std::ranges::find(jobs_, id, [](const Job& running) { return running.result.job; });
+  if (job == jobs_.end()) return;
+  job->result.status = Finished::Status::cancelled;
+  job->result.output = {};
+  job->work_left = Duration::zero();
+  job->since = now;
+}
+
+void Executors::set_frozen(Duration now, bool frozen) {
+  frozen_ = frozen;
+  share(now);
+}
+
+Duration Executors::next_end() const {
+  Duration next = Duration::max();
+  for (const Job& job : jobs_) next = std::min(next, job.end());
+  return next;
+}
+
+std::optional<Finished> Executors::take_ended(Duration now) {
+  const auto job = std::ranges::find_if(jobs_, [&](const Job& running) { return running.end() <= now; });
+  if (job == jobs_.end()) return std::nullopt;
+  Finished finished = std::move(job->result);
+  finished.elapsed = std::max(now - job->started - job->setup, 0ns);
+  jobs_.erase(job);
+  share(now);
+  return finished;
+}
+
+bool Executors::yields(const Job& job) const {
+  return job.result.executor.background && std::ranges::any_of(jobs_, [&](const Job& other) {
+           return !other.result.executor.background &&
+                  std::ranges::find_first_of(other.pus, job.pus) != other.pus.end();
+         });
+}
+
+bool Executors::contends(const Job& job) const {
+  return job.memory_bandwidth > 0 || std::ranges::any_of(job.pus, [&](std::uint32_t pu) {
+           return hardware_.component(machine_[pu].component).slots > 1;
+         });
+}
+
+// The Traverser gives ends and not speeds, so it is asked about a short piece of work among endless ones.
+double Executors::speed_among(const Job& job, const std::vector<Job*>& contenders) {
+  constexpr Duration kPiece = 10s;
+  traverser_->clear();
+  ActivityId piece = 0;
+  std::vector<PuId> pus;
+  std::vector<Demand> demands;
+  for (const Job* other : contenders) {
+    pus.clear();
+    demands.clear();
+    for (const std::uint32_t pu : other->pus) pus.push_back(machine_[pu].id);
+    machine_[other->pus[0]].add_memory_demands(other->memory_bandwidth, demands);
+    const ActivityId added = traverser_->add_task(
+        {.pus = pus, .work = other == &job ? kPiece : kForever, .demands = demands, .started = true});
+    if (other == &job) piece = added;
+  }
+  traverser_->run();
+  return to_seconds(kPiece) / to_seconds(traverser_->end(piece));
+}
+
+void Executors::share(Duration now) {
+  std::vector<Job*> contenders;
+  for (Job& job : jobs_) {
+    if (frozen_ || yields(job)) {
+      job.set_speed(now, 0);
+    } else if (contends(job)) {
+      contenders.push_back(&job);
+    } else {
+      job.set_speed(now, 1);
+    }
+  }
+  for (Job* job : contenders) job->set_speed(now, speed_among(*job, contenders));
+}
+
+}  // namespace canopy::sim

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "hwgraph/hwgraph.h"
+#include "orchestrator/core/execution.h"
+#include "traverser/machine.h"
+
+namespace canopy::sim {
+
+// What a simulated job will do.
+struct JobPlan {
+  Duration work{};   // alone on its PU
+  Duration setup{};  // comes first, and is not reported as part of its time
+  Value output;
+};
+
+// One node's executors. Jobs share PUs and memory by the default law, and a background job stands still
+// while any other runs on one of its PUs.
+class Executors {
+ public:
+  explicit Executors(HwGraph hardware) : hardware_(std::move(hardware)) {}
+
+  // Throws std::logic_error if the executor has a job already.
+  void launch(Duration now, const Launch& launch, JobPlan&& plan);
+  void cancel(Duration now, JobId job);
+  void set_frozen(Duration now, bool frozen);
+  void clear() { jobs_.clear(); }
+
+  // Duration::max() if no job is on its way to an end.
+  Duration next_end() const;
+  // One job that has ended by now.
+  std::optional<Finished> take_ended(Duration now);
+  bool idle() const { return jobs_.empty(); }
+
+ private:
+  struct Job {
+    Finished result;
+    std::vector<std::uint32_t> pus;
+    BytesPerSecond memory_bandwidth = 0;
+    Duration setup{};
+    Duration started{};
+    Duration work_left{};  // at `since`
+    Duration since{};
+    double speed = 0;
+
+    Duration end() const;
+    void set_speed(Duration now, double new_speed);
+  };
+
+  bool yields(const Job& job) const;
+  bool contends(const Job& job) const;
+  double speed_among(const Job& job, const std::vector<Job*>& contenders);
+  void share(Duration now);
+
+  HwGraph hardware_;
+  std::vector<Job> jobs_;
+  bool frozen_ = false;
+  // Made for the first job, as most nodes of a large tree never get one.
+  std::optional<Traverser> traverser_;
+  std::vector<MachinePu> machine_;
+};
+
+}  // namespace canopy::sim

@@ -1,0 +1,332 @@
+#include "orchestrator/sim/simulator.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <deque>
+#include <limits>
+#include <map>
+#include <unordered_map>
+
+#include "orchestrator/core/context.h"
+#include "orchestrator/sim/agenda.h"
+#include "orchestrator/sim/channel.h"
+#include "orchestrator/sim/clock.h"
+#include "predictors/profile_predictor.h"
+
+namespace canopy::sim {
+namespace {
+
+constexpr PeerId kClient = std::numeric_limits<PeerId>::max();
+
+struct Node {
+  Node(NodeId id, const Site::Node& model, Duration clock_offset)
+      : id(id),
+        model(model),
+        clock(clock_offset),
+        executors(model.config.hardware),
+        up(model.config.link),
+        down(model.config.link) {}
+
+  NodeId id;
+  const Site::Node& model;
+  Clock clock;
+  ProfilePredictor predictor;  // outlives a crash, as saved profiles do
+  std::optional<Core> core;
+  Incarnation incarnation = 0;
+  Executors executors;
+  Duration wake_at = Duration::max();
+  std::map<std::uint64_t, Duration> open_runs;  // their releases, by tag
+
+  Channel up;
+  Channel down;
+  // As the parent's driver knows it
+  std::optional<PeerId> connection;
+  Incarnation connected_as = 0;
+
+  int crashes = 0;
+  int pauses = 0;
+  std::vector<std::function<void()>> held;  // until the pause ends
+};
+
+}  // namespace
+
+struct Simulator::State {
+  const Options options;
+  Observer& observer;
+  // Apart, so that a fault on a link does not change the time that tasks take.
+  Random node_random{options.seed};
+  Random link_random{node_random.bits()};
+  Random task_random{node_random.bits()};
+
+  Agenda agenda;
+  std::deque<Node> nodes;
+  std::unordered_map<PeerId, NodeId> connections;
+  PeerId last_connection = kParent;
+  std::uint64_t last_tag = 0;
+  std::vector<Effect> effects;
+  Value zero_pages;
+
+  Duration now() const { return agenda.now(); }
+
+  void start(Node& node) {
+    CoreConfig config = node.model.config;
+    config.incarnation = node.incarnation = node_random.bits() | 1;
+    node.core.emplace(std::move(config), node.predictor, node.clock.read(now()));
+    plan_wake(node);
+  }
+
+  void stop(Node& node) {
+    node.core.reset();
+    node.incarnation = 0;
+    node.executors.clear();
+    node.held.clear();
+    for (const auto& [tag, release] : std::exchange(node.open_runs, {})) {
+      fail_run(node, tag, release, fmt::format("{} crashed", node.model.config.name));
+    }
+  }
+
+  void fail_run(const Node& node, std::uint64_t tag, Duration release, std::string reason) {
+    observer.on_reply(node.id, Report{tag, {0, Outcome::failed, std::move(reason), now() - release}});
+  }
+
+  // The agenda has one live entry a node. Those that an earlier one has replaced are passed over.
+  void plan_wake(Node& node) {
+    if (!node.core || node.pauses > 0) return;
+    Duration next = node.executors.next_end();
+    if (const Instant timer = node.core->next_timer(); timer != kNever)
+      next = std::min(next, node.clock.when(timer));
+    next = std::max(next, now());
+    if (next >= node.wake_at) return;
+    node.wake_at = next;
+    agenda.add(next, [this, &node] {
+      if (node.wake_at == now()) wake(node);
+    });
+  }
+
+  void wake(Node& node) {
+    node.wake_at = Duration::max();
+    if (!node.core || node.pauses > 0) return;
+    if (auto finished = node.executors.take_ended(now())) {
+      step(node, *std::move(finished));
+    } else {
+      step(node, Tick{});
+    }
+  }
+
+  // Does it now, or when the node's pause ends.
+  template <class Action>
+  void when_awake(Node& node, Action&& action) {
+    if (!node.core) return;
+    if (node.pauses > 0) {
+      node.held.emplace_back(std::forward<Action>(action));
+    } else {
+      action();
+    }
+  }
+
+  void step(Node& node, Event&& event) {
+    effects.clear();
+    node.core->step(node.clock.read(now()), std::move(event), effects);
+    for (Effect& effect : effects) {
+      if (auto* message = std::get_if<Send>(&effect)) {
+        send(node, std::move(*message));
+      } else if (const auto* job = std::get_if<Launch>(&effect)) {
+        launch(node, *job);
+      } else if (const auto* cancel = std::get_if<CancelJob>(&effect)) {
+        node.executors.cancel(now(), cancel->job);
+      } else if (const auto* drop = std::get_if<Drop>(&effect)) {
+        forget_connection(drop->peer);
+      }
+    }
+    plan_wake(node);
+  }
+
+  void launch(Node& node, const Launch& job) {
+    const Task& task = job.graph->tasks[job.task];
+    JobPlan plan;
+    if (task.kind != "noop") {
+      plan.work = task.time_on(node.model.pu_classes[job.executor.pu]).value_or(0ms);
+      if (options.noise > 0) plan.work = scaled(plan.work, task_random.factor(options.noise));
+      // One byte too many is enough for the core to fail the task.
+      if (task.output > 0) plan.output = zeros(std::min(task.output, kLargestValue + 1));
+    }
+    observer.on_launch(node.id, job, plan);
+    node.executors.launch(now(), job, std::move(plan));
+  }
+
+  // All outputs share one block, whose pages are never written and so take no memory.
+  Value zeros(std::size_t size) {
+    if (size > zero_pages.size()) {
+      const std::shared_ptr<void> block(std::calloc(size, 1), std::free);
+      if (!block) throw Error("no memory for an output of {}", format_size(size));
+      zero_pages = Value(block, {static_cast<const std::byte*>(block.get()), size});
+    }
+    return zero_pages.slice(0, size);
+  }
+
+  void send(Node& from, Send&& send) {
+    if (send.peer == kClient) {
+      reply(from, std::move(send.envelope.message));
+    } else if (send.peer == kParent) {
+      if (from.model.parent) transmit(from, nodes[*from.model.parent], from.up, std::move(send.envelope));
+    } else if (const auto connection = connections.find(send.peer); connection != connections.end()) {
+      Node& child = nodes[connection->second];
+      if (child.connected_as == child.incarnation)
+        transmit(from, child, child.down, std::move(send.envelope));
+    }
+  }
+
+  void reply(Node& node, Message&& message) {
+    if (const auto* report = std::get_if<Report>(&message)) node.open_runs.erase(report->tag);
+    if (const auto* error = std::get_if<RequestError>(&message)) node.open_runs.erase(error->tag);
+    observer.on_reply(node.id, std::move(message));
+  }
+
+  void transmit(Node& from, Node& to, Channel& channel, Envelope&& envelope) {
+    if (!observer.on_send(from.id, to.id, envelope.message) || !to.core) return;
+    const int copies = channel.copies(link_random);
+    if (copies == 2) carry(from, to, channel, Envelope(envelope));
+    if (copies > 0) carry(from, to, channel, std::move(envelope));
+  }
+
+  void carry(Node& from, Node& to, Channel& channel, Envelope&& envelope) {
+    const Duration arrival = channel.carry(now(), payload_size(envelope.message), link_random);
+    agenda.add(arrival, [this, &from, &to, addressee = to.incarnation, sent = std::move(envelope)]() mutable {
+      if (to.incarnation != addressee) return;
+      when_awake(
+          to, [this, &from, &to, sent = std::move(sent)]() mutable { receive(from, to, std::move(sent)); });
+    });
+  }
+
+  // As on the wire, a child that was dropped or has restarted comes back under a new number.
+  void receive(Node& from, Node& to, Envelope&& envelope) {
+    if (from.model.parent != to.id) return step(to, Received{kParent, PeerRole::parent, std::move(envelope)});
+    if (from.connected_as != envelope.sender) close_connection(from);
+    if (!from.connection) {
+      from.connection = ++last_connection;
+      from.connected_as = envelope.sender;
+      connections.emplace(last_connection, from.id);
+    }
+    step(to, Received{*from.connection, PeerRole::child, std::move(envelope)});
+  }
+
+  void forget_connection(PeerId peer) {
+    if (const auto entry = connections.extract(peer)) nodes[entry.mapped()].connection.reset();
+  }
+
+  void close_connection(Node& child) {
+    if (!child.connection) return;
+    const PeerId peer = *child.connection;
+    forget_connection(peer);
+    Node& parent = nodes[*child.model.parent];
+    when_awake(parent, [this, &parent, peer] { step(parent, Closed{peer}); });
+  }
+
+  void set_crashed(Node& node, bool crashed) {
+    node.crashes += crashed ? 1 : -1;
+    if (node.crashes == 0) {
+      start(node);
+    } else if (node.core) {
+      stop(node);
+    }
+  }
+
+  void set_paused(Node& node, bool paused) {
+    node.pauses += paused ? 1 : -1;
+    node.executors.set_frozen(now(), node.pauses > 0);
+    if (node.pauses > 0) return;
+    for (const auto& action : std::exchange(node.held, {})) action();
+    plan_wake(node);
+  }
+
+  void set_fault(const Fault& fault, bool active) {
+    Node& node = nodes[fault.node];
+    if (fault.is_of_link()) {
+      const auto change = active ? &Channel::add : &Channel::remove;
+      if (fault.direction != Fault::Direction::down) (node.up.*change)(fault);
+      if (fault.direction != Fault::Direction::up) (node.down.*change)(fault);
+    } else if (fault.kind == Fault::Kind::crash) {
+      set_crashed(node, active);
+    } else if (fault.kind == Fault::Kind::pause) {
+      set_paused(node, active);
+    } else {
+      node.clock.add_drift(now(), active ? fault.amount : -fault.amount);
+      plan_wake(node);
+    }
+  }
+
+  std::deque<Fault> faults;  // channels refer to them
+};
+
+Simulator::Simulator(const Site& site, const Options& options, Observer& observer)
+    : state_(new State{options, observer}) {
+  for (const Site::Node& model : site.nodes) {
+    const auto id = static_cast<NodeId>(state_->nodes.size());
+    state_->start(state_->nodes.emplace_back(id, model, 1h + state_->node_random.up_to(1000h)));
+  }
+}
+
+Simulator::~Simulator() = default;
+
+Duration Simulator::now() const { return state_->now(); }
+
+void Simulator::at(Duration time, std::function<void()> action) {
+  state_->agenda.add(time, std::move(action));
+}
+
+bool Simulator::run_next(Duration limit) { return state_->agenda.run_next(limit); }
+
+void Simulator::advance(Duration time) {
+  const Duration limit = now() + time;
+  while (run_next(limit)) {
+  }
+}
+
+std::uint64_t Simulator::submit(NodeId id, std::shared_ptr<const Graph> graph, std::vector<Value> inputs) {
+  Node& node = state_->nodes[id];
+  const std::uint64_t tag = ++state_->last_tag;
+  if (node.core) {
+    node.open_runs.emplace(tag, now());
+    request(id, Submit{tag, std::move(graph), std::move(inputs), node.clock.read(now())});
+  } else {
+    state_->fail_run(node, tag, now(), fmt::format("{} is not running", node.model.config.name));
+  }
+  return tag;
+}
+
+void Simulator::request(NodeId id, Message message) {
+  Node& node = state_->nodes[id];
+  state_->when_awake(node, [this, &node, message = std::move(message)]() mutable {
+    state_->step(node, Received{kClient, PeerRole::client, {std::move(message)}});
+  });
+}
+
+void Simulator::inject(const Fault& fault) {
+  const Fault& kept = state_->faults.emplace_back(fault);
+  at(now() + fault.at, [this, &kept] { state_->set_fault(kept, true); });
+  if (fault.lasts) at(now() + fault.at + *fault.lasts, [this, &kept] { state_->set_fault(kept, false); });
+}
+
+void Simulator::crash(NodeId node) { state_->set_crashed(state_->nodes[node], true); }
+
+void Simulator::restart(NodeId node) { state_->set_crashed(state_->nodes[node], false); }
+
+void Simulator::reconnect(NodeId node) { state_->close_connection(state_->nodes[node]); }
+
+Incarnation Simulator::incarnation(NodeId node) const { return state_->nodes[node].incarnation; }
+
+std::optional<RunId> Simulator::run_of(NodeId owner, const PartId& part) const {
+  const Node& node = state_->nodes[owner];
+  return node.core ? node.core->run_of(part) : std::nullopt;
+}
+
+bool Simulator::idle(NodeId id) const {
+  const Node& node = state_->nodes[id];
+  return !node.core || (node.core->idle() && node.executors.idle());
+}
+
+bool Simulator::idle() const {
+  return std::ranges::all_of(state_->nodes, [&](const Node& node) { return idle(node.id); });
+}
+
+}  // namespace canopy::sim

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "orchestrator/sim/executors.h"
+#include "orchestrator/sim/site.h"
+
+namespace canopy::sim {
+
+struct Options {
+  std::uint64_t seed = 0;
+  double noise = 0;  // the standard deviation of a task's time, as a share of it
+};
+
+// Sees what the nodes do. It is called in the midst of a step, so it may act only through Simulator::at().
+class Observer {
+ public:
+  virtual ~Observer() = default;
+
+  // One hop between two nodes. Returning false loses the message.
+  virtual bool on_send(NodeId /*from*/, NodeId /*to*/, const Message&) { return true; }
+  // It may change the plan.
+  virtual void on_launch(NodeId, const Launch&, JobPlan&) {}
+  // To the node's client. The runs of a node that crashes are reported as failed, without a number.
+  virtual void on_reply(NodeId, Message&&) {}
+};
+
+// A tree of real cores on virtual time, links and executors. Equal calls give equal results.
+// Each node's clock is hours away from the others'. Not for use from several threads.
+class Simulator {
+ public:
+  // Every node starts at time 0. The site and the observer must outlive the simulator.
+  Simulator(const Site& site, const Options& options, Observer& observer);
+  ~Simulator();
+
+  Duration now() const;
+  void at(Duration time, std::function<void()> action);
+  // Runs the next event if it is due by `limit`. Otherwise moves on to `limit`, and returns false.
+  bool run_next(Duration limit);
+  void advance(Duration time);
+
+  // Returns the tag that its Report will have. The inputs are those of bind_inputs().
+  std::uint64_t submit(NodeId node, std::shared_ptr<const Graph> graph, std::vector<Value> inputs = {});
+  // From the node's client.
+  void request(NodeId node, Message message);
+
+  // Its `at` counts from now.
+  void inject(const Fault& fault);
+  // A node runs again when each crash has had its restart.
+  void crash(NodeId node);
+  void restart(NodeId node);
+  // Its parent sees its connection close, and another open.
+  void reconnect(NodeId node);
+
+  // 0 while it is down.
+  Incarnation incarnation(NodeId node) const;
+  // Of a part that its owner still has.
+  std::optional<RunId> run_of(NodeId owner, const PartId& part) const;
+  // Whether no run, part, search, transfer or job is left on it.
+  bool idle(NodeId node) const;
+  bool idle() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace canopy::sim
