@@ -12,6 +12,7 @@ canopy_library(client_commands
     invite.cpp
     report_text.cpp
     retrain.cpp
+    run_arguments.cpp
     run_summary.cpp
     status.cpp
     stop_signal.cpp
@@ -27,11 +28,13 @@ canopy_program(canopy
     main.cpp
     node.cpp
     predict.cpp
+    sim.cpp
     model_handover.cpp
   LINK
     canopy_client_commands
     canopy_hwgraph
     canopy_node
+    canopy_sim
     canopy_wire
     canopy_traverser
     canopy_builtin

@@ -6,6 +6,7 @@ namespace canopy::cli {
 
 Command hw_command();
 Command predict_command();
+Command sim_command();
 
 Command node_command();
 Command up_command();

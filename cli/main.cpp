@@ -10,6 +10,7 @@ int main(int argc, char** argv) {
   program.subcommands.push_back(hw_command());
   program.subcommands.push_back(node_command());
   program.subcommands.push_back(predict_command());
+  program.subcommands.push_back(sim_command());
   program.subcommands.push_back(model_command());
   program.subcommands.push_back(up_command());
   program.subcommands.push_back(invite_command());

@@ -10,17 +10,6 @@
 namespace canopy::cli {
 namespace {
 
-std::string json_fields(const RunReport& report) {
-  const std::string tasks = comma_separated(report.tasks, [](const TaskReport& task) {
-    return fmt::format(R"({{"id": {}, "node": {}, "pu": {}, "attempts": {}}})", json_string(task.id),
-                       json_name(task.node), json_name(task.pu), task.attempts);
-  });
-  return fmt::format(
-      R"("run": {}, "outcome": "{}", "reason": {}, "latency_s": {}, "predicted_s": {}, "tasks": [{}])",
-      report.run == 0 ? "null" : std::to_string(report.run), to_string(report.outcome),
-      json_string(report.reason), json_seconds(report.latency), json_seconds(report.predicted), tasks);
-}
-
 // The parser would pass over a byte order mark and stop at a zero byte, and neither may be embedded.
 bool is_json(std::string_view text) {
   return !text.starts_with("\xEF") && text.find('\0') == std::string_view::npos &&
@@ -68,6 +57,17 @@ std::string json_seconds(std::optional<Duration> time) {
 }
 
 std::string json_name(std::string_view name) { return name.empty() ? "null" : json_string(name); }
+
+std::string json_fields(const RunReport& report) {
+  const std::string tasks = comma_separated(report.tasks, [](const TaskReport& task) {
+    return fmt::format(R"({{"id": {}, "node": {}, "pu": {}, "attempts": {}}})", json_string(task.id),
+                       json_name(task.node), json_name(task.pu), task.attempts);
+  });
+  return fmt::format(
+      R"("run": {}, "outcome": "{}", "reason": {}, "latency_s": {}, "predicted_s": {}, "tasks": [{}])",
+      report.run == 0 ? "null" : std::to_string(report.run), to_string(report.outcome),
+      json_string(report.reason), json_seconds(report.latency), json_seconds(report.predicted), tasks);
+}
 
 std::string to_json(const RunReport& report) { return fmt::format("{{{}}}", json_fields(report)); }
 

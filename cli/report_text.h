@@ -10,6 +10,8 @@
 // Reports as lines of JSON, or of text that is safe in a terminal.
 namespace canopy::cli {
 
+// The members of its object, for a line that has more.
+std::string json_fields(const RunReport& report);
 std::string to_json(const RunReport& report);
 std::string to_json(const FrameReport& frame);
 std::string to_text(const RunReport& report);

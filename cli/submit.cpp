@@ -5,6 +5,7 @@
 #include "cli/client_arguments.h"
 #include "cli/commands.h"
 #include "cli/report_text.h"
+#include "cli/run_arguments.h"
 #include "cli/run_summary.h"
 #include "cli/stop_signal.h"
 #include "orchestrator/wire/store.h"
@@ -14,34 +15,10 @@
 namespace canopy::cli {
 namespace {
 
-struct Arguments : ClientArguments {
+struct Arguments : ClientArguments, RunArguments {
   std::string graph;
-  std::optional<std::uint64_t> count;
-  std::string rate;
-  std::vector<std::string> inputs;
   std::string out;
 };
-
-std::optional<double> read_rate(const std::string& text) {
-  if (text.empty()) return std::nullopt;
-  const Result<double> rate = parse_frequency(text);
-  if (!rate) throw Error("--rate: {}", rate.error().what());
-  if (*rate <= 0) throw Error("--rate must be above 0");
-  return *rate;
-}
-
-std::vector<NamedValue> read_inputs(const std::vector<std::string>& assignments) {
-  std::vector<NamedValue> inputs;
-  for (const std::string& assignment : assignments) {
-    const std::size_t equals = assignment.find('=');
-    if (equals == std::string::npos || equals == 0 || equals + 1 == assignment.size()) {
-      throw Error("--input takes NAME=FILE, not '{}'", assignment);
-    }
-    inputs.push_back({assignment.substr(0, equals),
-                      Value(read_file(assignment.substr(equals + 1), kLargestValue).value())});
-  }
-  return inputs;
-}
 
 // Throws now what would otherwise be found only when there are results to lose.
 void make_writable_folder(const std::filesystem::path& folder) {
@@ -106,10 +83,9 @@ std::shared_ptr<const Graph> read_graph_for(const Result<Client>& client, const 
 }
 
 int submit(const Arguments& arguments) {
-  const std::uint64_t count = arguments.count.value_or(1);
-  if (count == 0) throw Error("--count must be at least 1");
-  const std::optional<double> rate = read_rate(arguments.rate);
-  const std::vector<NamedValue> inputs = read_inputs(arguments.inputs);
+  const std::uint64_t count = arguments.read_count();
+  const std::optional<double> rate = arguments.read_rate();
+  const std::vector<NamedValue> inputs = arguments.read_inputs();
   Results results(arguments);
   Result<Client> client = arguments.connect();
   const std::shared_ptr<const Graph> graph = read_graph_for(client, arguments.graph);
@@ -156,14 +132,10 @@ int submit(const Arguments& arguments) {
 Command submit_command() {
   const auto arguments = std::make_shared<Arguments>();
   return {"submit", "Run a task graph",
-          arguments->with({
+          arguments->with(arguments->with_run_options({
               {"GRAPH", &arguments->graph, "A task graph file, or a WfFormat workflow", true},
-              {"--count", &arguments->count, "How many runs (default 1)"},
-              {"--rate", &arguments->rate,
-               "Release runs on a fixed schedule, such as 10 or 30Hz, not one after another"},
-              {"--input", &arguments->inputs, "NAME=FILE, for each of the graph's inputs"},
               {"--out", &arguments->out, "A folder for the graph's outputs"},
-          }),
+          })),
           [arguments] { return submit(*arguments); }};
 }
 

@@ -1,0 +1,119 @@
+#include <algorithm>
+
+#include "base/json.h"
+#include "cli/commands.h"
+#include "cli/report_text.h"
+#include "cli/run_arguments.h"
+#include "cli/run_summary.h"
+#include "hwgraph/names.h"
+#include "orchestrator/node/setup.h"
+#include "orchestrator/sim/play.h"
+#include "tasks/graph_file.h"
+
+namespace canopy::cli {
+namespace {
+
+struct SimArguments : RunArguments {
+  std::string topology;
+  std::string graph;
+  std::string node;
+  std::string scenario;
+  std::optional<std::uint64_t> seed;
+  std::string noise = "0";
+  bool json = false;
+};
+
+void check_usage(const SimArguments& arguments) {
+  if (!arguments.graph.empty()) {
+    if (arguments.node.empty()) throw Error("--node is required with a GRAPH");
+  } else if (arguments.scenario.empty()) {
+    throw Error("give a GRAPH and --node, or a --scenario");
+  } else if (!arguments.node.empty() || arguments.count || !arguments.rate.empty() ||
+             !arguments.inputs.empty()) {
+    throw Error("--node, --count, --rate and --input need a GRAPH; a scenario's sources have their own");
+  }
+}
+
+sim::RunSource read_source(const SimArguments& arguments, const sim::Site& site) {
+  const Result<sim::NodeId> node = site.find(arguments.node);
+  if (!node) throw Error("{}: {}", arguments.topology, node.error().what());
+  const auto graph = std::make_shared<const Graph>(load_graph(arguments.graph, site.kinds).value());
+  const Result<std::vector<Value>> inputs = bind_inputs(*graph, arguments.read_inputs());
+  if (!inputs) throw Error("{}: {}", arguments.graph, inputs.error().what());
+  sim::RunSource source{*node, graph, *inputs, arguments.read_count(), arguments.read_rate()};
+  source.check_schedule().value();
+  return source;
+}
+
+void warn_of_missing_times(const sim::Scenario& scenario) {
+  for (const sim::RunSource& source : scenario.sources) {
+    const auto untimed = std::ranges::find_if(source.graph->tasks, [](const Task& task) {
+      return task.kind != "noop" && !task.time && task.time_by_class.empty();
+    });
+    if (untimed == source.graph->tasks.end()) continue;
+    fmt::print(stderr, "canopy: tasks without a 'time', such as '{}', take none here\n",
+               printable(untimed->id));
+    return;
+  }
+}
+
+// With a scenario, a line also says where and when its run was released.
+std::string line_for(const SimArguments& arguments, const sim::PlayedRun& run, const std::string& node) {
+  const bool with_origin = !arguments.scenario.empty();
+  if (arguments.json) {
+    std::string more =
+        fmt::format(R"("messages": {})", run.messages ? std::to_string(*run.messages) : "null");
+    if (with_origin) {
+      more += fmt::format(R"(, "source": {}, "node": {}, "release_s": {})", run.source, json_string(node),
+                          json_seconds(run.release));
+    }
+    return fmt::format("{{{}, {}}}", json_fields(run.report), more);
+  }
+  std::string text = with_origin ? fmt::format("{} at {}, ", node, format_duration(run.release)) : "";
+  text += to_text(run.report);
+  if (run.messages) text += fmt::format("; {} message{}", *run.messages, run.messages == 1 ? "" : "s");
+  return text;
+}
+
+int simulate(const SimArguments& arguments) {
+  check_usage(arguments);
+  const Result<double> noise = sim::parse_share(arguments.noise);
+  if (!noise) throw Error("--noise: {}", noise.error().what());
+  const auto kinds_of = [](const NodeSpec& spec) { return load_kinds({.spec = spec}); };
+  const sim::Site site = sim::model_site(load_topology(arguments.topology).value(), kinds_of).value();
+
+  sim::Scenario scenario;
+  if (!arguments.scenario.empty())
+    scenario = sim::read_scenario(Yaml::load(arguments.scenario).value(), site).value();
+  if (!arguments.graph.empty()) scenario.sources.push_back(read_source(arguments, site));
+  if (scenario.sources.empty())
+    throw Error("{}: it has no 'sources', and no GRAPH is given", arguments.scenario);
+  warn_of_missing_times(scenario);
+
+  RunSummary summary;
+  sim::play(site, scenario, {arguments.seed.value_or(0), *noise}, [&](const sim::PlayedRun& run) {
+    summary.add(run.report);
+    print_line(line_for(arguments, run, site.nodes[scenario.sources[run.source].node].config.name));
+  }).value();
+  if (!arguments.json) print_line("simulated " + summary.text());
+  return summary.all_ok() ? kAllWell : kSomeRunNotOk;
+}
+
+}  // namespace
+
+Command sim_command() {
+  const auto arguments = std::make_shared<SimArguments>();
+  return {"sim", "Run a task graph on a simulated tree, in virtual time",
+          arguments->with_run_options({
+              {"TOPOLOGY", &arguments->topology, "A topology file", true},
+              {"GRAPH", &arguments->graph, "A task graph file, or a WfFormat workflow"},
+              {"--node", &arguments->node, "The node to submit the graph to"},
+              {"--scenario", &arguments->scenario, "A file of sources and faults, with or without a GRAPH"},
+              {"--seed", &arguments->seed, "For the noise, the faults and the clocks (default 0)"},
+              {"--noise", &arguments->noise, "The standard deviation of each task's time, such as 10%"},
+              {"--json", &arguments->json, "Print JSON"},
+          }),
+          [arguments] { return simulate(*arguments); }};
+}
+
+}  // namespace canopy::cli
