@@ -1,3 +1,5 @@
+#include <future>
+
 #include "cli/client_arguments.h"
 #include "cli/commands.h"
 #include "cli/report_text.h"
@@ -6,6 +8,8 @@
 
 namespace canopy::cli {
 namespace {
+
+constexpr std::chrono::seconds kQuietPatience(3);
 
 struct Arguments : ClientArguments {
   std::optional<std::uint64_t> count;
@@ -17,15 +21,17 @@ int watch(const Arguments& arguments) {
   RunSummary summary;
   Result<> printed;
   std::atomic<bool> ended = false;
+  std::atomic<bool> seen_any = false;
+  std::promise<void> ending;
   const auto end = [&] {
-    ended = true;
-    ended.notify_one();
+    if (!ended.exchange(true)) ending.set_value();
   };
   const auto show = [&](const FrameReport& frame) {
     const std::string& wanted = arguments.stream;
     if (!wanted.empty() && wanted != frame.stream && wanted != frame.node + "/" + frame.stream) return;
     print_line(arguments.json ? to_json(frame) : to_text(frame));
     summary.add(frame.report);
+    seen_any = true;
   };
   {
     Client client = arguments.connect().value();
@@ -36,7 +42,14 @@ int watch(const Arguments& arguments) {
       if (!printed || summary.runs() == arguments.count) end();
     };
     client.watch(on_frame).value();
-    ended.wait(false);
+    const std::future<void> end_seen = ending.get_future();
+    if (end_seen.wait_for(kQuietPatience) == std::future_status::timeout && !seen_any) {
+      const std::string stream =
+          arguments.stream.empty() ? "any stream" : fmt::format("a stream named '{}'", arguments.stream);
+      fmt::print(stderr, "canopy: no frame has come from {} at or below '{}' yet; still waiting\n", stream,
+                 arguments.node);
+    }
+    end_seen.wait();
   }
   printed.value();
   if (!arguments.json) print_line(summary.text());
