@@ -1,5 +1,6 @@
 #include "base/units.h"
 
+#include <bit>
 #include <charconv>
 #include <cmath>
 #include <span>
@@ -100,6 +101,9 @@ std::string format_duration(Duration time) {
 }
 
 std::string format_size(ByteCount size) {
+  if (size >= 1 << 20 && std::has_single_bit(size)) {
+    return format_quantity(static_cast<double>(size), {{"MiB", 0x1p20}, {"GiB", 0x1p30}, {"TiB", 0x1p40}});
+  }
   return format_quantity(static_cast<double>(size),
                          {{"B", 1}, {"kB", 1e3}, {"MB", 1e6}, {"GB", 1e9}, {"TB", 1e12}});
 }

@@ -198,8 +198,12 @@ bool Admission::acceptable(std::span<Job* const> planned) {
           candidate(job, job.typical || allowance_ == 0ms ? Verdict::too_late : Verdict::calibrating);
       verdict.predicted = job.end + job.return_time - release;
       verdict.allowed = job.due - release;
-      if (job.release > context_.now)
-        verdict.detail = "its input is there at " + format_duration(job.release - release);
+      if (const auto declared = job.shape.declared; declared && job.typical > *declared * 5 / 4 + 1ms) {
+        verdict.detail = fmt::format("of late it has taken {}, not {}", format_duration(*job.typical),
+                                     format_duration(*declared));
+      } else if (job.release > context_.now) {
+        verdict.detail = "it can start at " + format_duration(job.release - release);
+      }
       too_late_on_idle_pu_ = too_late_on_idle_pu_ || (schedule_.pus()[job.pus[0]].deadline_jobs == 0 &&
                                                       job.release < job.due && job.typical);
       return reject(std::move(verdict));

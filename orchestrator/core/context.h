@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <deque>
 #include <string_view>
 #include <vector>
 
@@ -19,7 +20,7 @@ struct Context {
   std::vector<Effect>* effects = nullptr;
   // Messages from this node to itself. An owner and a host speak the same way whether or not they are one
   // node.
-  std::vector<Message> loopback;
+  std::deque<Message> loopback;
   Timers timers;
   std::uint64_t last_serial = 0;
 

@@ -76,7 +76,7 @@ struct Core::State {
   Timer heartbeat;
   Timer resumption;
   std::uint64_t beats = 0;
-  std::vector<Message> draining;
+
   bool shut_down = false;
 
   void beat() {
@@ -224,9 +224,8 @@ struct Core::State {
     while (timeline.effort() < effort_limit) {
       if (context.loopback.empty()) runs.place_background_tasks();
       if (context.loopback.empty()) return;
-      draining.swap(context.loopback);
-      for (Message& message : draining) deliver({}, std::move(message));
-      draining.clear();
+      deliver({}, std::move(context.loopback.front()));
+      context.loopback.pop_front();
     }
     resumption.set(context.timers, context.now + 50us, [] {});
   }

@@ -9,6 +9,7 @@ namespace {
 // These tables hold only what can be learned again, so a full one starts afresh.
 constexpr std::size_t kMostRemembered = 4096;
 constexpr std::uint32_t kRefusalsBeforeDoubt = 8;
+constexpr Duration kStretchShelfLife = 2s;
 constexpr Duration kFirstPatience = 1s;
 constexpr Duration kLongestPatience = 10min;
 
@@ -30,6 +31,10 @@ bool loads_something(const Job& job) {
 std::uint64_t lane_key(const Job& job) { return combine(job.key, job.part->is_background() ? 1 : 0); }
 
 std::uint64_t output_key(const Job& job) { return combine(job.key, std::bit_width(job.input_size)); }
+
+std::uint64_t stretch_key(const TaskShape& shape) {
+  return combine(shape.key, std::bit_width(static_cast<std::uint64_t>(shape.declared->count())));
+}
 
 std::uint64_t part_key(const Part& part) {
   std::uint64_t key = 0;
@@ -124,11 +129,11 @@ std::span<const Option> Estimator::options(const Job& job, bool doubting) {
     Option option{index,
                   {combine(key, pu.model), exact ? 0 : job.input_size, task.time_on(pu.pu_class), exact}};
     if (exact && !option.shape.declared) option.shape.declared = Duration::zero();
-    if (doubting) {
-      if (exact) option.estimate = Estimate{*option.shape.declared, *option.shape.declared};
-    } else if (!options_.empty() && options_.back().shape.key == option.shape.key) {
+    if (!options_.empty() && options_.back().shape.key == option.shape.key) {
       option.estimate = options_.back().estimate;
-    } else {
+    } else if (exact && (doubting || stretch_is_stale(option.shape))) {
+      option.estimate = predictor_.predict({.declared = option.shape.declared, .declared_is_exact = true});
+    } else if (!doubting) {
       option.estimate = predictor_.predict(option.shape);
     }
     option.cold = can_be_cold && !pu.warm.contains(key);
@@ -139,6 +144,12 @@ std::span<const Option> Estimator::options(const Job& job, bool doubting) {
     }
   }
   return options_;
+}
+
+// What is learned of an exact kind is how busy the machine is, and that is soon out of date.
+bool Estimator::stretch_is_stale(const TaskShape& shape) const {
+  const auto seen = stretch_seen_.find(stretch_key(shape));
+  return seen == stretch_seen_.end() || context_.now - seen->second > kStretchShelfLife + *shape.declared;
 }
 
 void Estimator::learn(const Job& job, const Finished& finished) {
@@ -163,7 +174,14 @@ void Estimator::learn(const Job& job, const Finished& finished) {
   // A job that was given up still shows that it takes at least this long.
   const bool overran = job.part->ended && finished.status != Status::failed &&
                        finished.status != Status::crashed && alone > job.bound;
-  if (finished.status == Status::ok || overran) predictor_.observe(job.shape, alone);
+  if (finished.status == Status::ok || overran) {
+    if (job.kind->time_is_exact) {
+      if (stretch_seen_.size() > kMostRemembered) stretch_seen_.clear();
+      if (stretch_is_stale(job.shape)) predictor_.doubt(job.shape);
+      stretch_seen_[stretch_key(job.shape)] = context_.now;
+    }
+    predictor_.observe(job.shape, alone);
+  }
 
   if (finished.status == Status::ok && !job.kind->time_is_exact && !job.kind->output) {
     if (output_sizes_.size() > kMostRemembered) output_sizes_.clear();

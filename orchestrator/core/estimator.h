@@ -55,6 +55,8 @@ class Estimator {
     bool testing = false;  // the next admission proves nothing
   };
 
+  bool stretch_is_stale(const TaskShape& shape) const;
+
   Context& context_;
   const Peers& peers_;
   Schedule& schedule_;
@@ -62,6 +64,7 @@ class Estimator {
   std::vector<Option> options_;
   std::optional<std::uint32_t> passed_over_;
   std::unordered_map<std::uint64_t, ByteCount> output_sizes_;
+  std::unordered_map<std::uint64_t, Instant> stretch_seen_;
   std::unordered_map<std::uint64_t, Refusals> refusals_;
 };
 

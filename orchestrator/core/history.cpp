@@ -49,12 +49,21 @@ std::string explain_refusal(Run& run, Refusal&& refusal) {
   std::ranges::stable_sort(by_interest, {},
                            [](const Candidate* candidate) { return candidate->verdict >= Verdict::unable; });
 
-  const Task& first = run.graph->tasks[refusal.task.value_or(0)];
-  const std::string_view task = refusal.task || candidates.empty() ? first.id : by_interest[0]->task;
+  // Of a whole graph, a task with a pin says most.
+  const std::vector<Task>& tasks = run.graph->tasks;
+  const auto pinned = std::ranges::find_if(tasks, [](const Task& task) { return !task.node.empty(); });
+  const Task& first = refusal.task ? tasks[*refusal.task] : pinned != tasks.end() ? *pinned : tasks[0];
+  // What other nodes lack is beside the point if the one that must run it was never reached.
+  const bool pin_unmatched =
+      !first.node.empty() && std::ranges::find(candidates, first.node, &Candidate::node) == candidates.end();
+  if (pin_unmatched)
+    std::erase_if(by_interest,
+                  [](const Candidate* candidate) { return candidate->verdict == Verdict::unable; });
+  const std::string_view task = refusal.task || by_interest.empty() ? first.id : by_interest[0]->task;
   std::vector<std::string> causes;
   for (const Candidate* candidate : by_interest) {
     if (causes.size() == kMostInReason) {
-      causes.push_back(fmt::format("and {} more", candidates.size() - kMostInReason));
+      causes.push_back(fmt::format("and {} more", by_interest.size() - kMostInReason));
       break;
     }
     const bool other_task = candidate->task != task && !candidate->task.empty();

@@ -73,7 +73,7 @@ std::unique_ptr<Part> Intake::draft(const Offer& offer, std::vector<Candidate>& 
 
   auto part = std::make_unique<Part>();
   part->offer = offer;
-  part->admitted_at = context_.now;
+  part->admitted_at = std::max(context_.now, offer.release + offer.commit_at);
   part->committed = offer.mode == Offer::Mode::run;
   part->order = std::move(order).value();
   part->jobs.resize(graph.tasks.size());
@@ -101,7 +101,7 @@ std::unique_ptr<Part> Intake::draft(const Offer& offer, std::vector<Candidate>& 
 // On this node's clock the owner's "now" is a round trip away; see Link::to_local.
 void Intake::time_inputs(Part& part) {
   const Offer& offer = part.offer;
-  const Instant reply_is_back = context_.now + offer.path.round_trip;
+  const Instant reply_is_back = part.admitted_at + offer.path.round_trip;
   for (Job& job : part.jobs) job.release = offer.mode == Offer::Mode::hold ? reply_is_back : context_.now;
 
   part.inputs.resize(offer.inputs.size());
@@ -121,7 +121,7 @@ void Intake::time_inputs(Part& part) {
       crossing += input.size - std::min(input.size, inbound_.received(input.digest));
       arrival += offer.path.backlog + transfer_time(crossing, offer.path.bandwidth);
     } else if (input.producer == context_.config.incarnation) {
-      arrival = std::max(reply_is_back, context_.now + input.ready);
+      arrival = std::max(reply_is_back, part.admitted_at + input.ready);
     } else {
       crossing += input.size;
       arrival += offer.path.backlog +

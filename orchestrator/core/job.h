@@ -86,7 +86,7 @@ struct Part {
   Consumers consumers;
   std::map<std::pair<PartId, std::uint32_t>, Deliver> deliveries;  // by consumer and slot
 
-  Instant admitted_at;
+  Instant admitted_at;  // or later, if a hold was told not to count on its commit until then
   Instant lease_renewed;
   std::uint32_t missing_inputs = 0;
   std::uint32_t unfinished = 0;

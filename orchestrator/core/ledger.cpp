@@ -59,7 +59,7 @@ Offer Ledger::offer_task(const Run& run, std::uint32_t task) {
       single.inputs.push_back(
           {.via = OfferedInput::Via::delivery,
            .size = placement.output,
-           .ready = held ? std::max(run.release + placement.promised - parent->placed_at, 0ns) : 0ns,
+           .ready = held ? std::max(run.release + placement.promised - parent->assumed_commit, 0ns) : 0ns,
            .producer = placement.host,
            .producer_bandwidth = placement.path.bandwidth});
     }
@@ -89,6 +89,7 @@ OwnedPart* Ledger::find(const PartId& id) {
 void Ledger::place(OwnedPart& part, Placement&& placement) {
   part.placement = std::move(placement);
   part.placed_at = context_.now;
+  part.assumed_commit = std::max(context_.now, part.run->release + part.run->holding.commit_at);
   part.state = OwnedPart::State::held;
   if (part.is_remote()) remote_parts_.insert(part.serial);
 }

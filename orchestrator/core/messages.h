@@ -100,6 +100,7 @@ struct Offer {
   std::vector<OfferedInput> inputs;
   Instant release;                  // on the sender's clock
   Duration expires = kForever;      // no task starts after this
+  Duration commit_at{};             // a hold is committed no sooner
   double slack_share = 1;           // of the time to spare, what a held task keeps for itself
   std::uint32_t queued_behind = 0;  // like background tasks that wait at the owner
   std::optional<Duration> to_beat;  // the best bid so far

@@ -9,6 +9,7 @@ namespace {
 
 // Each hold is a search, and an admission beside all the holds before it.
 constexpr int kMostHolds = 10'000;
+constexpr std::size_t kMostUnanswered = 128;
 
 // The host assumed that each parent takes all the time that it was promised.
 std::optional<Duration> typical_lead(const OwnedPart& part) {
@@ -20,10 +21,11 @@ std::optional<Duration> typical_lead(const OwnedPart& part) {
     if (!source.is_task()) continue;
     const OwnedPart& parent = *run.tasks[source.index].part;
     if (!parent.typical_lead) return std::nullopt;
-    parents_promised = std::max(parents_promised, run.release + parent.placement.promised - parent.placed_at);
+    parents_promised =
+        std::max(parents_promised, run.release + parent.placement.promised - parent.assumed_commit);
     parents_typical = std::max(parents_typical, *parent.typical_lead);
   }
-  const Duration lead = run.release + *part.placement.typical - part.placed_at;
+  const Duration lead = run.release + *part.placement.typical - part.assumed_commit;
   return parents_typical + std::max(lead - parents_promised, 0ns);
 }
 
@@ -61,6 +63,19 @@ void Placer::offer_whole(Run& run) {
   // If the answer were lost, a task that was started on the offer alone might be started twice.
   const auto repeats = [&](const Task& task) { return ledger_.may_repeat(task); };
   if (!std::ranges::all_of(run.graph->tasks, repeats)) offer.mode = Offer::Mode::hold;
+  const auto pinned_away = std::ranges::find_if(run.graph->tasks, [&](const Task& task) {
+    return !task.node.empty() && task.node != context_.config.name;
+  });
+  if (pinned_away != run.graph->tasks.end() && run.graph->tasks.size() > 1) {
+    run.explanation.candidates.push_back(
+        {pinned_away->id,
+         context_.config.name,
+         "",
+         Verdict::unable,
+         {},
+         {},
+         fmt::format("cannot take the whole graph, as this task is pinned to '{}'", pinned_away->node)});
+  }
   ledger_.open(run, std::nullopt, offer);
   context_.loopback.emplace_back(std::move(offer));
 }
@@ -71,45 +86,84 @@ std::optional<Refusal> Placer::hold_each(Run& run) {
   if (holds > kMostHolds) {
     const std::string detail = fmt::format(
         "found no one node for the graph, and places at most {} tasks with a deadline apart", kMostHolds);
-    return Refusal{0, {{run.graph->tasks[0].id, context_.config.name, "", Verdict::unable, {}, {}, detail}}};
+    return Refusal{0, {{run.graph->tasks[0].id, context_.config.name, "", Verdict::busy, {}, {}, detail}}};
   }
   run.phase = Run::Phase::holding;
-  run.next_to_hold = 0;
-  return hold_next(run);
+  Holding& holding = run.holding;
+  holding = {holding.without_slack, holding.commit_at, context_.now};
+  if (holds > 0) holding.unheld_parents.resize(run.tasks.size());
+  for (std::uint32_t task = 0; task < holding.unheld_parents.size(); ++task) {
+    holding.unheld_parents[task] = run.tasks[task].unfinished_parents;
+    if (holding.unheld_parents[task] == 0 && run.windows[task].latest_end) holding.queue.push_back(task);
+  }
+  return hold_more(run);
 }
 
-std::optional<Refusal> Placer::hold_next(Run& run) {
-  while (run.next_to_hold < run.order.size() && !run.windows[run.order[run.next_to_hold]].latest_end)
-    ++run.next_to_hold;
-  if (run.next_to_hold == run.order.size()) return commit(run);
-  const std::uint32_t task = run.order[run.next_to_hold++];
-  Offer offer = ledger_.offer_task(run, task);
-  offer.mode = Offer::Mode::hold;
-  offer.slack_share = run.windows[task].slack_share;
-  if (run.without_slack && offer.slack_share < 1) offer.slack_share = 0;
-  ledger_.open(run, task, offer);
-  context_.loopback.emplace_back(std::move(offer));
-  return std::nullopt;
+std::optional<Refusal> Placer::hold_more(Run& run) {
+  Holding& holding = run.holding;
+  while (!holding.refusal && holding.offered < holding.queue.size() && holding.unanswered < kMostUnanswered) {
+    const std::uint32_t task = holding.queue[holding.offered++];
+    Offer offer = ledger_.offer_task(run, task);
+    offer.mode = Offer::Mode::hold;
+    offer.commit_at = holding.commit_at;
+    offer.slack_share = run.windows[task].slack_share;
+    if (holding.without_slack && offer.slack_share < 1) offer.slack_share = 0;
+    ledger_.open(run, task, offer);
+    context_.loopback.emplace_back(std::move(offer));
+    ++holding.unanswered;
+  }
+  // Another pass must not meet holds of this one that are still on their way.
+  if (holding.unanswered > 0) return std::nullopt;
+  if (holding.refusal) return retry_without_slack(run, *std::exchange(holding.refusal, std::nullopt));
+  std::optional<Refusal> too_late = commit(run);
+  if (!too_late || holding.commit_at > 0ns) return too_late;
+  return hold_again(run, true);
+}
+
+std::optional<Refusal> Placer::hold_again(Run& run, bool allowing_for_search) {
+  Holding& holding = run.holding;
+  if (allowing_for_search)
+    holding.commit_at = context_.now - run.release + 2 * (context_.now - holding.begun) + 1ms;
+  ledger_.close_all(run);
+  std::erase_if(run.explanation.candidates,
+                [](const Candidate& candidate) { return candidate.verdict <= Verdict::slower; });
+  return hold_each(run);
+}
+
+std::optional<Refusal> Placer::on_hold_answered(OwnedPart& part, Answer&& answer) {
+  Run& run = *part.run;
+  Holding& holding = run.holding;
+  --holding.unanswered;
+  if (!answer.placement) {
+    if (!holding.refusal) holding.refusal = Refusal{part.task, std::move(answer.candidates)};
+    ledger_.close(part);
+    return hold_more(run);
+  }
+  record(run, answer.candidates);
+  ledger_.place(part, *std::move(answer.placement));
+  part.typical_lead = typical_lead(part);
+  for (const std::uint32_t consumer : run.consumers.of_task(*part.task)) {
+    if (--holding.unheld_parents[consumer] == 0 && run.windows[consumer].latest_end)
+      holding.queue.push_back(consumer);
+  }
+  return hold_more(run);
 }
 
 std::optional<Refusal> Placer::on_answer(OwnedPart& part, Answer&& answer) {
+  if (part.task) return on_hold_answered(part, std::move(answer));
   Run& run = *part.run;
   if (answer.placement) {
     record(run, answer.candidates);
     ledger_.place(part, *std::move(answer.placement));
-    if (part.task) {
-      part.typical_lead = typical_lead(part);
-      return hold_next(run);
-    }
+
     run.phase = Run::Phase::running;
     run.report.predicted = part.placement.typical;
     ledger_.start(part, part.is_remote());
     return std::nullopt;
   }
 
-  Refusal refusal{part.task, std::move(answer.candidates)};
+  Refusal refusal{std::nullopt, std::move(answer.candidates)};
   ledger_.close(part);
-  if (refusal.task) return retry_without_slack(run, std::move(refusal));
   if (run.graph->tasks.size() == 1 || peers_.all().empty()) return refusal;
   record(run, refusal.candidates);
   divide(run);
@@ -121,12 +175,9 @@ std::optional<Refusal> Placer::retry_without_slack(Run& run, Refusal&& refusal) 
   const bool follows_others = std::ranges::any_of(run.graph->tasks[*refusal.task].after, &Source::is_task);
   const bool for_lack_of_time = std::ranges::any_of(
       refusal.candidates, [](const Candidate& candidate) { return candidate.verdict < Verdict::cold; });
-  if (!follows_others || !for_lack_of_time || std::exchange(run.without_slack, true))
+  if (!follows_others || !for_lack_of_time || std::exchange(run.holding.without_slack, true))
     return std::move(refusal);
-  ledger_.close_all(run);
-  std::erase_if(run.explanation.candidates,
-                [](const Candidate& candidate) { return candidate.verdict <= Verdict::slower; });
-  return hold_each(run);
+  return hold_again(run, run.holding.commit_at > 0ns);
 }
 
 std::optional<Refusal> Placer::commit(Run& run) {

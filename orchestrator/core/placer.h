@@ -19,7 +19,11 @@ class Placer {
   std::optional<Refusal> on_answer(OwnedPart& part, Answer&& answer);
 
  private:
-  std::optional<Refusal> hold_next(Run& run);
+  std::optional<Refusal> hold_more(Run& run);
+  std::optional<Refusal> on_hold_answered(OwnedPart& part, Answer&& answer);
+  // PUs that were filled to the brim have no room for the time that the search took, unless it is allowed
+  // for.
+  std::optional<Refusal> hold_again(Run& run, bool allowing_for_search);
   std::optional<Refusal> commit(Run& run);
   std::optional<Refusal> retry_without_slack(Run& run, Refusal&& refusal);
 

@@ -37,6 +37,7 @@ struct OwnedPart {
   std::vector<std::uint32_t> slots_to_deliver;
   Placement placement;
   Instant placed_at;
+  Instant assumed_commit;                // by its host
   std::optional<Duration> typical_lead;  // from the commit to its end
   std::uint32_t outputs_missing = 0;
   std::optional<Value> value;  // its output, if that came with Done
@@ -49,6 +50,26 @@ struct TaskProgress {
   std::uint32_t unfinished_parents = 0;
   std::uint32_t unfinished_consumers = 0;
   std::optional<std::uint32_t> output_slot;
+};
+
+// Why a run has no place. Candidates are those of the last search.
+struct Refusal {
+  std::optional<std::uint32_t> task;
+  std::vector<Candidate> candidates;
+};
+
+// The taking of a run's holds. Tasks whose parents are held are offered side by side.
+struct Holding {
+  bool without_slack = false;
+  Duration commit_at{};  // from the release; zero until a pass has failed for the time that its search took
+
+  // Of the present pass
+  Instant begun;
+  std::vector<std::uint32_t> unheld_parents;
+  std::vector<std::uint32_t> queue;
+  std::size_t offered = 0;  // of the queue
+  std::size_t unanswered = 0;
+  std::optional<Refusal> refusal;  // the first
 };
 
 struct Run : RunRequest {
@@ -78,17 +99,10 @@ struct Run : RunRequest {
   std::vector<TaskProgress> tasks;
   std::vector<Window> windows;
   Consumers consumers;
-  std::size_t next_to_hold = 0;  // into `order`
-  bool without_slack = false;
+  Holding holding;
   std::size_t unfinished_parts = 0;
   std::size_t outputs_missing = 0;
   std::vector<bool> outputs_received;
-};
-
-// Why a run has no place. Candidates are those of the last search.
-struct Refusal {
-  std::optional<std::uint32_t> task;
-  std::vector<Candidate> candidates;
 };
 
 }  // namespace canopy

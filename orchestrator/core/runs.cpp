@@ -82,7 +82,7 @@ void Runs::begin(Run& run) {
   run.report.outputs.assign(run.graph->outputs.size(), {});
   run.outputs_received.assign(run.graph->outputs.size(), false);
   run.outputs_missing = run.graph->outputs.size();
-  run.without_slack = false;
+  run.holding = {};
   run.tasks.clear();
   if (run.graph->deadline && fits_one_node(*run.graph, context_.config.name)) {
     placer_.offer_whole(run);

@@ -63,8 +63,8 @@ TABLE(Leaving);
 TABLE(Path, F(round_trip), F(bandwidth), F(backlog));
 TABLE(OfferedInput, F(via), F(value), F(digest), F(layout), F(size), F(ready), F(producer),
       F(producer_bandwidth));
-TABLE(Offer, F(part), F(mode), F(graph), F(inputs), F(release), F(expires), F(slack_share), F(queued_behind),
-      F(to_beat), F(stream), F(frame), F(warm_only), F(directed), F(way_back), F(path));
+TABLE(Offer, F(part), F(mode), F(graph), F(inputs), F(release), F(expires), F(commit_at), F(slack_share),
+      F(queued_behind), F(to_beat), F(stream), F(frame), F(warm_only), F(directed), F(way_back), F(path));
 TABLE(Placement, F(node), F(host), F(route), F(way_back), F(path), F(typical), F(promised), F(can_start),
       F(output), F(pus));
 TABLE(Answer, F(part), F(placement), F(uncertain), F(candidates));

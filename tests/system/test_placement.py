@@ -164,3 +164,15 @@ def test_overload_is_refused_and_every_run_has_an_outcome(canopy):
     admitted = [report for report in reports if report["outcome"] != "refused"]
     assert 0 < len(admitted) * 0.010 <= time.monotonic() - started + 0.2
     assert len(admitted) < 250
+
+
+def test_independent_tasks_are_placed_side_by_side(canopy):
+    canopy.up(SITE)
+    # One after another, the 100 round trips to `cloud` would take 6 s.
+    tasks = [{"id": f"t{i}", "kind": "noop", "node": ["cam", "cloud"][i % 2]} for i in range(200)]
+    assert nodes(canopy.submit({"deadline": "5s", "tasks": tasks}, "cam")) == ["cam", "cloud"] * 100
+
+
+def test_a_pin_that_matches_no_node_is_named(canopy):
+    canopy.up("nodes: [{name: root, hardware: none}, {name: cam, parent: root}]")
+    assert "no node named 'fra'" in canopy.submit(spin("1ms", "10s", node="fra"), "cam")["reason"]
