@@ -43,8 +43,8 @@ TEST(Profile, NamesThePlaceAndTheCauseOfAMistake) {
 
 TEST(Profile, ThoseBuiltInAreValid) {
   EXPECT_THAT(builtin_profile_names(),
-              testing::UnorderedElementsAre("libtorch", "onnxruntime", "snpe", "tensorrt-dla", "tflite"));
-  for (const char* name : {"snpe", "tensorrt-dla", "tflite"})
+              testing::UnorderedElementsAre("libtorch", "onnxruntime", "tensorrt-dla", "tflite"));
+  for (const char* name : {"tensorrt-dla", "tflite"})
     EXPECT_TRUE(load_profile(name).value().supported->contains("Conv"));
 }
 
