@@ -123,7 +123,7 @@ std::optional<Refusal> Placer::hold_more(Run& run) {
 std::optional<Refusal> Placer::hold_again(Run& run, bool allowing_for_search) {
   Holding& holding = run.holding;
   if (allowing_for_search)
-    holding.commit_at = context_.now - run.release + 2 * (context_.now - holding.begun) + 1ms;
+    holding.commit_at = context_.now - run.release + (context_.now - holding.begun) * 3 / 2 + 1ms;
   ledger_.close_all(run);
   std::erase_if(run.explanation.candidates,
                 [](const Candidate& candidate) { return candidate.verdict <= Verdict::slower; });

@@ -241,6 +241,15 @@ TEST(Split, AFirstTaskOvertakesAFullQueueSoThatTheNextCanSpill) {
   EXPECT_THAT(nodes_of(report), ElementsAre("cam", "near"));
 }
 
+TEST(Split, AllowsForItsOwnSearchWhenItFillsANode) {
+  Cluster cluster(kSite);
+  std::string graph = "deadline: 1s\ntasks:\n";
+  for (int i = 0; i < 310; ++i) graph += fmt::format("  - {{id: t{}, kind: spin, time: 10ms}}\n", i);
+  const RunReport report = cluster.run("cam", graph);
+  EXPECT_EQ(outcome(report), "ok");
+  EXPECT_THAT(nodes_of(report), testing::IsSupersetOf({"cam", "near", "far", "cloud"}));
+}
+
 TEST(Split, SpreadsWhatNoOneNodeCanFinish) {
   Cluster cluster(kSite);
   const RunReport report = cluster.run(
