@@ -1,10 +1,10 @@
 #include <map>
 
 #include "base/json.h"
+#include "base/printable.h"
 #include "cli/client_arguments.h"
 #include "cli/commands.h"
 #include "cli/report_text.h"
-#include "hwgraph/names.h"
 
 namespace canopy::cli {
 namespace {

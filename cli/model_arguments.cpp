@@ -1,6 +1,8 @@
-#include <cmath>
+#include <unistd.h>
 
-#include "base/json.h"
+#include <cmath>
+#include <cstring>
+
 #include "cli/model_commands.h"
 
 namespace canopy::cli {
@@ -33,9 +35,19 @@ std::optional<int> checked_count(std::string_view option, const std::optional<st
   return count;
 }
 
-std::string printable(std::string_view text) {
-  const std::string quoted = json_string(text);
-  return quoted.substr(1, quoted.size() - 2);
+void check_model_output(const std::filesystem::path& out, const std::vector<std::filesystem::path>& inputs,
+                        bool overwrite) {
+  namespace fs = std::filesystem;
+  if (fs::is_directory(out)) throw Error("--out {} is a folder", out.string());
+  if (access(fs::absolute(out).parent_path().c_str(), W_OK) != 0)
+    throw Error("{}: cannot write: {}", out.string(), std::strerror(errno));
+  if (!fs::exists(out)) return;
+  if (out.extension() != ".onnx") throw Error("--out {} exists and is not an .onnx file", out.string());
+  for (const fs::path& input : inputs) {
+    if (!overwrite && fs::equivalent(out, input)) {
+      throw Error("--out {} is a model that this reads; name another file, or add --overwrite", out.string());
+    }
+  }
 }
 
 }  // namespace canopy::cli

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "base/printable.h"
 #include "cli/command.h"
 #include "tasks/vision/detection/detector.h"
 
@@ -36,7 +37,8 @@ std::optional<float> checked_score(const std::optional<double>& min_score);
 std::optional<int> checked_count(std::string_view option, const std::optional<std::uint64_t>& count,
                                  int least, int most);
 
-// Text that is safe on one line of a terminal.
-std::string printable(std::string_view text);
+// Throws, before any long work, if a model cannot be written at `out` or would replace something by accident.
+void check_model_output(const std::filesystem::path& out, const std::vector<std::filesystem::path>& inputs,
+                        bool overwrite);
 
 }  // namespace canopy::cli

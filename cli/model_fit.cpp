@@ -91,15 +91,6 @@ FitOptions fit_options(const Arguments& arguments, const AnyModel& model) {
   return options;
 }
 
-void protect_files(const Arguments& arguments, const AnyModel& model) {
-  if (fs::path(arguments.out).extension() != ".onnx")
-    throw Error("--out {} must end in .onnx", arguments.out);
-  if (!arguments.overwrite && fs::exists(arguments.out) && fs::equivalent(arguments.out, model.file)) {
-    throw Error("--out {} is the model that this reads; name another file, or add --overwrite",
-                arguments.out);
-  }
-}
-
 Value file_of(const ModelGraph& graph, const AnyModel& model, const Arguments& arguments) {
   Value onnx = save_onnx(graph).value();
   if (!model.card) return onnx;
@@ -145,7 +136,7 @@ int fit(const Arguments& arguments) {
   const OperatorProfile target = load_profile(arguments.target).value();
   AnyModel model = read_any_model(arguments.model.card);
   if (!arguments.shape.empty()) fix_shape(model, arguments.shape);
-  protect_files(arguments, model);
+  check_model_output(arguments.out, {model.file}, arguments.overwrite);
 
   const FittedModel fitted = about(model, fit_model(model.graph, target, fit_options(arguments, model)));
   const bool written = fitted.remaining.empty() || arguments.partial;

@@ -1,6 +1,3 @@
-#include <unistd.h>
-
-#include <cstring>
 
 #include "base/files.h"
 #include "cli/model_commands.h"
@@ -9,8 +6,6 @@
 
 namespace canopy::cli {
 namespace {
-
-namespace fs = std::filesystem;
 
 constexpr int kUsualFrames = 1000;
 constexpr int kMostFrames = 20'000;
@@ -40,23 +35,6 @@ TrainingOptions training_options(const Arguments& arguments) {
           .mirror = arguments.no_mirror ? std::optional(false) : std::nullopt,
           .seed = arguments.seed.value_or(0),
           .threads = arguments.student.engine_options().threads};
-}
-
-// Before any work, so that none is lost to a bad path.
-void check_output(const Arguments& arguments, const DetectorModel& student, const DetectorModel& teacher) {
-  const fs::path out = arguments.out;
-  if (fs::is_directory(out)) throw Error("--out {} is a folder", arguments.out);
-  if (access(fs::absolute(out).parent_path().c_str(), W_OK) != 0) {
-    throw Error("{}: cannot write: {}", arguments.out, std::strerror(errno));
-  }
-  if (!fs::exists(out)) return;
-  if (out.extension() != ".onnx") throw Error("--out {} exists and is not an .onnx file", arguments.out);
-  for (const std::string& input : {student.name, teacher.name}) {
-    if (!arguments.overwrite && fs::equivalent(out, input)) {
-      throw Error("--out {} is a model that this reads; name another file, or add --overwrite",
-                  arguments.out);
-    }
-  }
 }
 
 // Keeps each frame only at the student's size, so that long and large videos fit in memory.
@@ -94,7 +72,7 @@ int retrain(const Arguments& arguments) {
   const DetectorModel student = read_model(arguments.student.card).value();
   const DetectorModel teacher = read_model(arguments.teacher).value();
   check_training(student.card, options).value();
-  check_output(arguments, student, teacher);
+  check_model_output(arguments.out, {student.name, teacher.name}, arguments.overwrite);
 
   const Detector on_libtorch = Detector::load(student, {EngineKind::libtorch, options.threads}).value();
   const std::vector<LabelledFrame> frames = label_frames(

@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/json.h"
-#include "hwgraph/names.h"
+#include "base/printable.h"
 
 namespace canopy::cli {
 namespace {

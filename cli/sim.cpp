@@ -1,11 +1,11 @@
 #include <algorithm>
 
 #include "base/json.h"
+#include "base/printable.h"
 #include "cli/commands.h"
 #include "cli/report_text.h"
 #include "cli/run_arguments.h"
 #include "cli/run_summary.h"
-#include "hwgraph/names.h"
 #include "orchestrator/node/setup.h"
 #include "orchestrator/sim/play.h"
 #include "tasks/graph_file.h"
