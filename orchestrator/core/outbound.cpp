@@ -148,7 +148,13 @@ void Outbound::beat() {
       write_off(flow, transfer);
       ++transfer.stalls;
     }
-    flow.transfers.remove_if([](const Transfer& transfer) { return transfer.stalls > kMostStalls; });
+    const auto given_up =
+        flow.transfers.remove_if([](const Transfer& transfer) { return transfer.stalls > kMostStalls; });
+    // The route is dead beyond its first hop, and each value that waits would take as long to find that out.
+    if (given_up > 0 && context_.now - flow.last_active >= kMostStalls * kStall) {
+      flow.transfers.clear();
+      flow.in_flight = 0;
+    }
     fill_window(route, flow);
   }
   std::erase_if(flows_, [&](const auto& entry) {

@@ -46,6 +46,20 @@ TEST(Data, ALargeTransferHoldsUpNoControlMessage) {
   EXPECT_LT(report.latency, 6300ms);  // 3 s each way
 }
 
+TEST(Data, ADeadRouteIsGivenUpOnceAndNotForEachValue) {
+  Cluster cluster(kSite);
+  cluster.loses = [](const Message& message) { return std::holds_alternative<Chunk>(message); };
+  for (int i = 0; i < 5; ++i) {
+    cluster.submit(
+        "cam",
+        "{deadline: 2s, outputs: [t], tasks: [{id: t, kind: spin, time: 1ms, output: 1MB, node: far}]}");
+  }
+  cluster.advance(10s);
+  EXPECT_FALSE(cluster.idle());
+  cluster.advance(5s);
+  EXPECT_TRUE(cluster.idle());
+}
+
 TEST(Data, LostChunksAreSentAgain) {
   Cluster cluster(kSite);
   int chunks = 0;
