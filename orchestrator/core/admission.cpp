@@ -33,7 +33,15 @@ std::optional<Placement> Admission::admit(Part& part, std::vector<Candidate>& ca
     admitted = plan(part, 1, true);
     if (!admitted) candidates_ = std::move(first_verdicts);
   }
+  auto chosen = jobs_.begin();
   for (Candidate& candidate : candidates_) {
+    // The Traverser's figure takes the place of the one that only ranked.
+    if (admitted && candidate.verdict == Verdict::chosen) {
+      chosen =
+          std::find_if(chosen, jobs_.end(), [&](const Job* job) { return job->task().id == candidate.task; });
+      if (candidate.predicted)
+        candidate.predicted = (*chosen)->end + (*chosen)->return_time - part.offer.release;
+    }
     if (admitted || (candidate.verdict != Verdict::chosen && candidate.verdict != Verdict::slower)) {
       note(candidates, std::move(candidate));
     }

@@ -88,6 +88,15 @@ TEST(Admission, RunsEarliestDeadlineFirstAndProtectsTheAdmitted) {
   EXPECT_EQ(cluster.wait(queued).latency, 90ms);
 }
 
+TEST(Admission, ExplainsAChoiceByTheTimeThatItPredicts) {
+  Cluster cluster(alone(kOneCpu));
+  for (int i = 0; i < 5; ++i) cluster.submit("cam", spin("20ms", "1s"));
+  const RunReport report = cluster.run("cam", spin("10ms", "60ms"));
+  cluster.request("cam", ExplainRequest{});
+  EXPECT_EQ(std::get<ExplainReply>(cluster.replies.back()).explanation.candidates.at(0).predicted,
+            report.predicted);
+}
+
 TEST(Admission, CountsBlockingByALongTaskWithALaterDeadline) {
   Cluster cluster(alone(kTwoCpus));
   const auto chain = cluster.submit("cam",
