@@ -4,6 +4,8 @@ canopy_library(sim
     conditions.cpp
     disk.cpp
     executors.cpp
+    job_planner.cpp
+    links.cpp
     message_counter.cpp
     play.cpp
     profiles.cpp

@@ -1,76 +1,18 @@
 #include "orchestrator/sim/simulator.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <deque>
 #include <limits>
-#include <map>
-#include <unordered_map>
 
 #include "orchestrator/core/context.h"
-#include "orchestrator/sim/agenda.h"
-#include "orchestrator/sim/channel.h"
-#include "orchestrator/sim/clock.h"
-#include "orchestrator/sim/conditions.h"
-#include "orchestrator/sim/disk.h"
-#include "orchestrator/sim/profiles.h"
-#include "tasks/operator_mix.h"
+#include "orchestrator/sim/job_planner.h"
+#include "orchestrator/sim/links.h"
 
 namespace canopy::sim {
 namespace {
 
 constexpr PeerId kClient = std::numeric_limits<PeerId>::max();
 constexpr PeerId kOperator = kClient - 1;  // who drains nodes, and ignores the replies
-
-// The link to one of a node's possible parents.
-struct Uplink {
-  NodeId parent;
-  Channel up;
-  Channel down;
-};
-
-struct Node {
-  Node(NodeId id, const Site::Node& model, Duration clock_offset)
-      : id(id),
-        model(model),
-        clock(clock_offset),
-        truth(truth_of(model)),
-        predictor(predictor_for(model)),
-        executors(model.config.hardware, model.config.calibration),
-        conditions(model.config) {
-    const Channel channel(model.config.link);
-    if (model.parent) uplinks.push_back({*model.parent, channel, channel});
-    for (const NodeId standby : model.standby) uplinks.push_back({standby, channel, channel});
-  }
-
-  Uplink& uplink() { return uplinks[uplink_in_use]; }
-
-  NodeId id;
-  const Site::Node& model;
-  Clock clock;
-  std::shared_ptr<const NodePredictor> truth;
-  NodePredictor predictor;  // outlives a crash, as saved profiles do
-  std::optional<Core> core;
-  Incarnation incarnation = 0;
-  Executors executors;
-  Disk disk;
-  Shelves shelves;
-  bool syncing = false;
-  Duration wake_at = Duration::max();
-  Duration busy_until{};                        // with its own work
-  std::map<std::uint64_t, Duration> open_runs;  // their releases, by tag
-
-  Conditions conditions;
-  std::vector<Uplink> uplinks;  // to its first parent, then to its standbys
-  std::size_t uplink_in_use = 0;
-  // As the parent's driver knows it
-  std::optional<PeerId> connection;
-  Incarnation connected_as = 0;
-
-  int crashes = 0;
-  int pauses = 0;
-  std::vector<std::function<void()>> held;  // until the pause ends
-};
 
 }  // namespace
 
@@ -79,24 +21,35 @@ ByteCount Observer::size_on_link(NodeId, NodeId, const Envelope& envelope) {
 }
 
 struct Simulator::State {
+  State(const Options& options, Observer& observer) : options(options), observer(observer) {}
+
   const Options options;
   Observer& observer;
-  // Apart, so that a fault on a link does not change the time that tasks take.
-  Random node_random{options.seed};
-  Random link_random{node_random.bits()};
-  Random task_random{node_random.bits()};
-  Random disk_random{~options.seed};
-
   Agenda agenda;
   std::deque<Node> nodes;
-  std::unordered_map<PeerId, NodeId> connections;
-  PeerId last_connection = kParent;
+  // Each part draws its own numbers, so that a fault on a link does not change the time that tasks take.
+  Random node_random{options.seed};
+  Links links{nodes, agenda, observer, node_random.bits(),
+              [this](Node& node, Event&& event) { step(node, std::move(event)); }};
+  JobPlanner jobs{node_random.bits(), options.noise};
+  Random disk_random{~options.seed};
+  std::deque<Fault> faults;  // channels and conditions refer to them
   std::uint64_t last_tag = 0;
   std::vector<Effect> effects;
-  Value zero_pages;
-  FallbackCosts fallbacks;
 
   Duration now() const { return agenda.now(); }
+
+  // Does it after `delay`, unless the node has stopped in the meantime.
+  template <class Action>
+  void later(Node& node, Duration delay, Action&& action) {
+    agenda.add(now() + delay, [&node, incarnation = node.incarnation, action = std::forward<Action>(action)] {
+      if (node.incarnation == incarnation) action();
+    });
+  }
+
+  void deliver(Node& node, Event event) {
+    node.when_awake([this, &node, event = std::move(event)]() mutable { step(node, std::move(event)); });
+  }
 
   void start(Node& node) {
     CoreConfig config = node.model.config;
@@ -106,7 +59,7 @@ struct Simulator::State {
     config.hardware = node.conditions.hardware();
     config.journal = node.disk.load();
     config.shelves = node.shelves;
-    turn_to(node, 0);
+    links.turn_to(node, 0);
     node.core.emplace(std::move(config), node.predictor, node.clock.read(now()));
     if (node.conditions.draining()) tell_of(Fault::Kind::drain, node);
     plan_wake(node);
@@ -136,12 +89,9 @@ struct Simulator::State {
 
   void plan_sync(Node& node) {
     if (node.disk.unsynced() == 0 || std::exchange(node.syncing, true)) return;
-    const Duration end = now() + disk_random.up_to(options.sync_time);
-    agenda.add(end, [this, &node, incarnation = node.incarnation, count = node.disk.unsynced()] {
-      if (node.incarnation != incarnation) return;
+    later(node, disk_random.up_to(options.sync_time), [this, &node, count = node.disk.unsynced()] {
       node.syncing = false;
-      for (JournalReply& reply : sync(node, count))
-        when_awake(node, [this, &node, reply = std::move(reply)]() mutable { step(node, std::move(reply)); });
+      for (JournalReply& reply : sync(node, count)) deliver(node, std::move(reply));
       plan_sync(node);
     });
   }
@@ -152,7 +102,7 @@ struct Simulator::State {
 
   // The agenda has one live entry a node. Those that an earlier one has replaced are passed over.
   void plan_wake(Node& node) {
-    if (!node.core || node.pauses > 0) return;
+    if (!node.is_awake()) return;
     Duration next = node.executors.next_end();
     if (const Instant timer = node.core->next_timer(); timer != kNever)
       next = std::min(next, node.clock.when(timer));
@@ -166,22 +116,11 @@ struct Simulator::State {
 
   void wake(Node& node) {
     node.wake_at = Duration::max();
-    if (!node.core || node.pauses > 0) return;
+    if (!node.is_awake()) return;
     if (auto finished = node.executors.take_ended(now())) {
       step(node, *std::move(finished));
     } else {
       step(node, Tick{});
-    }
-  }
-
-  // Does it now, or when the node's pause ends.
-  template <class Action>
-  void when_awake(Node& node, Action&& action) {
-    if (!node.core) return;
-    if (node.pauses > 0) {
-      node.held.emplace_back(std::forward<Action>(action));
-    } else {
-      action();
     }
   }
 
@@ -209,11 +148,11 @@ struct Simulator::State {
       } else if (auto* shelve = std::get_if<Shelve>(&effect)) {
         store(node, std::move(*shelve));
       } else if (const auto* drop = std::get_if<Drop>(&effect)) {
-        forget_connection(drop->peer);
+        links.forget_connection(drop->peer);
       } else if (const auto* command = std::get_if<RunCommand>(&effect)) {
         run_command(node, *command);
       } else if (const auto* change = std::get_if<ChangeParent>(&effect)) {
-        turn_to(node, change->index);
+        links.turn_to(node, change->index);
       }
     }
     plan_sync(node);
@@ -221,85 +160,39 @@ struct Simulator::State {
   }
 
   void store(Node& node, Shelve&& shelve) {
-    agenda.add(
-        now() + options.sync_time, [this, &node, incarnation = node.incarnation, shelve = std::move(shelve)] {
-          if (node.incarnation != incarnation) return;
-          Shelf& shelf = node.shelves[shelve.name] = shelve.shelf;
-          for (auto& [number, revision] : shelf.revisions) revision = revision.with_digest();
-          when_awake(node,
-                     [this, &node, shelved = Shelved{shelve.name, shelf.revisions}] { step(node, shelved); });
-        });
+    later(node, options.sync_time, [this, &node, shelve = std::move(shelve)] {
+      Shelf& shelf = node.shelves[shelve.name] = shelve.shelf;
+      for (auto& [number, revision] : shelf.revisions) revision = revision.with_digest();
+      deliver(node, Shelved{shelve.name, shelf.revisions});
+    });
   }
 
   // No program runs. A child that is put to sleep only gets no work.
   void run_command(Node& node, const RunCommand& command) {
-    agenda.add(now() + command.usual_time,
-               [this, &node, incarnation = node.incarnation, child = command.child] {
-                 if (node.incarnation == incarnation)
-                   when_awake(node, [this, &node, child] { step(node, CommandEnded{child}); });
-               });
+    later(node, command.usual_time,
+          [this, &node, child = command.child] { deliver(node, CommandEnded{child}); });
   }
 
   void launch(Node& node, const Launch& job) {
-    const Task& task = job.graph->tasks[job.task];
-    JobPlan plan;
-    if (task.kind != "noop") {
-      const KindDescriptor& kind =
-          *std::ranges::find(node.model.config.kinds, task.kind, &KindDescriptor::name);
-      const HwGraph& hardware = node.model.config.hardware;
-      const OperatorProfile* target =
-          task.operators.empty() ? nullptr
-                                 : hardware.component(hardware.pus()[job.executor.pu]).operators.get();
-      std::optional<Duration> time =
-          fallbacks.time_of(kind, task, node.model.pu_classes[job.executor.pu], target);
-      if (!time && task.evolution && task.evolution->cost)
-        time = RetrainingProfiler().time(*task.evolution->cost, task.evolution->frames).typical;
-      plan.work = time.value_or(0ms);
-      plan.unknown = !time;
-      if (kind.resumable) plan.checkpoint_size = kind.time_is_exact ? 0 : task.output;
-      const auto real_output =
-          node.truth ? follow_profiles(*node.truth, job, task_random, plan) : std::nullopt;
-      if (options.noise > 0) plan.work = scaled(plan.work, task_random.factor(options.noise));
-      // One byte too many is enough for the core to fail the task.
-      if (const ByteCount output =
-              task.output > 0 ? task.output : real_output.value_or(kind.output.value_or(0));
-          output > 0)
-        plan.output = zeros(std::min(output, kLargestValue + 1));
-    }
+    JobPlan plan = jobs.plan(node, job);
     observer.on_launch(node.id, job, plan);
     if (plan.saves_every) plan_save(node, {job.job, job.executor}, *plan.saves_every);
     node.executors.launch(now(), job, std::move(plan));
   }
 
   void plan_save(Node& node, const Wrote& blank, Duration period) {
-    agenda.add(now() + period, [this, &node, incarnation = node.incarnation, blank, period] {
+    later(node, period, [this, &node, blank, period] {
       Wrote wrote = blank;
-      if (node.incarnation == incarnation) wrote.checkpoint = node.executors.checkpoint_of(now(), wrote.job);
+      wrote.checkpoint = node.executors.checkpoint_of(now(), wrote.job);
       if (!wrote.checkpoint) return;
       plan_save(node, blank, period);
-      if (node.pauses == 0) step(node, std::move(wrote));
+      if (node.is_awake()) step(node, std::move(wrote));
     });
   }
 
-  // All outputs share one block, whose pages are never written and so take no memory.
-  Value zeros(std::size_t size) {
-    if (size > zero_pages.size()) {
-      const std::shared_ptr<void> block(std::calloc(size, 1), std::free);
-      if (!block) throw Error("no memory for an output of {}", format_size(size));
-      zero_pages = Value(block, {static_cast<const std::byte*>(block.get()), size});
-    }
-    return zero_pages.slice(0, size);
-  }
-
   void send(Node& from, Send&& send) {
-    if (send.peer == kClient) {
-      reply(from, std::move(send.envelope.message));
-    } else if (send.peer == kParent) {
-      if (!from.uplinks.empty()) transmit(from, nodes[from.uplink().parent], true, std::move(send.envelope));
-    } else if (const auto connection = connections.find(send.peer); connection != connections.end()) {
-      Node& child = nodes[connection->second];
-      if (child.connected_as == child.incarnation) transmit(from, child, false, std::move(send.envelope));
-    }
+    if (send.peer == kClient) return reply(from, std::move(send.envelope.message));
+    links.send(from, std::move(send));
   }
 
   void reply(Node& node, Message&& message) {
@@ -307,58 +200,6 @@ struct Simulator::State {
     if (const auto* error = std::get_if<RequestError>(&message)) node.open_runs.erase(error->tag);
     if (const auto* accepted = std::get_if<Accepted>(&message)) node.open_runs.erase(accepted->tag);
     observer.on_reply(node.id, std::move(message));
-  }
-
-  void transmit(Node& from, Node& to, bool upward, Envelope&& envelope) {
-    if (!observer.on_send(from.id, to.id, envelope.message) || !to.core) return;
-    Channel& channel = upward ? from.uplink().up : to.uplink().down;
-    const int copies = channel.copies(link_random);
-    if (copies == 2) carry(from, to, upward, channel, Envelope(envelope));
-    if (copies > 0) carry(from, to, upward, channel, std::move(envelope));
-  }
-
-  void carry(Node& from, Node& to, bool upward, Channel& channel, Envelope&& envelope) {
-    const Duration arrival = channel.carry(std::max(now(), from.busy_until),
-                                           observer.size_on_link(from.id, to.id, envelope), link_random);
-    agenda.add(arrival,
-               [this, &from, &to, upward, addressee = to.incarnation, sent = std::move(envelope)]() mutable {
-                 if (to.incarnation != addressee) return;
-                 when_awake(to, [this, &from, &to, upward, sent = std::move(sent)]() mutable {
-                   receive(from, to, upward, std::move(sent));
-                 });
-               });
-  }
-
-  // As on the wire, a child that was dropped or has restarted comes back under a new number.
-  void receive(Node& from, Node& to, bool upward, Envelope&& envelope) {
-    const bool still_linked = upward ? from.uplink().parent == to.id : to.uplink().parent == from.id;
-    if (!still_linked) return;
-    if (!upward) return step(to, Received{kParent, PeerRole::parent, std::move(envelope)});
-    if (from.connected_as != envelope.sender) close_connection(from);
-    if (!from.connection) {
-      from.connection = ++last_connection;
-      from.connected_as = envelope.sender;
-      connections.emplace(last_connection, from.id);
-    }
-    step(to, Received{*from.connection, PeerRole::child, std::move(envelope)});
-  }
-
-  void forget_connection(PeerId peer) {
-    if (const auto entry = connections.extract(peer)) nodes[entry.mapped()].connection.reset();
-  }
-
-  // The parent that it leaves finds out by its silence.
-  void turn_to(Node& child, std::size_t uplink) {
-    if (std::exchange(child.uplink_in_use, uplink) != uplink && child.connection)
-      forget_connection(*child.connection);
-  }
-
-  void close_connection(Node& child) {
-    if (!child.connection) return;
-    const PeerId peer = *child.connection;
-    forget_connection(peer);
-    Node& parent = nodes[child.uplink().parent];
-    when_awake(parent, [this, &parent, peer] { step(parent, Closed{peer}); });
   }
 
   void set_crashed(Node& node, bool crashed) {
@@ -379,7 +220,7 @@ struct Simulator::State {
   }
 
   void tell_of(Fault::Kind change, Node& node) {
-    when_awake(node, [this, &node, change] {
+    node.when_awake([this, &node, change] {
       const Conditions& conditions = node.conditions;
       if (change == Fault::Kind::drain) {
         const Drain drain{0, conditions.draining() ? Drain::Step::begin : Drain::Step::resume};
@@ -409,7 +250,7 @@ struct Simulator::State {
       if (fault.direction != Fault::Direction::down) (node.uplinks[0].up.*change)(fault);
       if (fault.direction != Fault::Direction::up) (node.uplinks[0].down.*change)(fault);
     } else if (fault.kind == Fault::Kind::crash || fault.kind == Fault::Kind::leave) {
-      if (fault.kind == Fault::Kind::leave && active && node.core && node.pauses == 0) {
+      if (fault.kind == Fault::Kind::leave && active && node.is_awake()) {
         step(node, Shutdown{});
         sync(node, node.disk.unsynced());
       }
@@ -423,12 +264,10 @@ struct Simulator::State {
       plan_wake(node);
     }
   }
-
-  std::deque<Fault> faults;  // channels refer to them
 };
 
 Simulator::Simulator(const Site& site, const Options& options, Observer& observer)
-    : state_(new State{options, observer}) {
+    : state_(std::make_unique<State>(options, observer)) {
   for (const Site::Node& model : site.nodes) {
     const auto id = static_cast<NodeId>(state_->nodes.size());
     state_->start(state_->nodes.emplace_back(id, model, 1h + state_->node_random.up_to(1000h)));
@@ -466,17 +305,13 @@ std::uint64_t Simulator::submit(NodeId id, std::shared_ptr<const Graph> graph, s
 }
 
 void Simulator::request(NodeId id, Message message) {
-  Node& node = state_->nodes[id];
-  state_->when_awake(node, [this, &node, message = std::move(message)]() mutable {
-    state_->step(node, Received{kClient, PeerRole::client, {std::move(message)}});
-  });
+  state_->deliver(state_->nodes[id], Received{kClient, PeerRole::client, {std::move(message)}});
 }
 
 void Simulator::reconfigure(NodeId node, Reconfigured change) {
   Node& changed = state_->nodes[node];
   change.shelves = changed.shelves;
-  state_->when_awake(changed,
-                     [this, &changed, change = std::move(change)] { state_->step(changed, change); });
+  state_->deliver(changed, std::move(change));
 }
 
 void Simulator::inject(const Fault& fault) {
@@ -493,7 +328,7 @@ void Simulator::crash(NodeId node) { state_->set_crashed(state_->nodes[node], tr
 
 void Simulator::restart(NodeId node) { state_->set_crashed(state_->nodes[node], false); }
 
-void Simulator::reconnect(NodeId node) { state_->close_connection(state_->nodes[node]); }
+void Simulator::reconnect(NodeId node) { state_->links.close_connection(state_->nodes[node]); }
 
 void Simulator::set_disk_full(NodeId node, bool full) { state_->nodes[node].disk.set_full(full); }
 

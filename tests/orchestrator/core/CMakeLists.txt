@@ -5,4 +5,7 @@ canopy_test(core SOURCES placement_test.cpp prediction_test.cpp recovery_test.cp
 canopy_test(recovery SOURCES detached_test.cpp retries_test.cpp workflows_test.cpp LINK canopy_test_cluster)
 set_target_properties(recovery_test PROPERTIES UNITY_BUILD ON)
 canopy_test(checkpoints SOURCES checkpoints_test.cpp LINK canopy_test_cluster)
-canopy_test(tree SOURCES inbound_test.cpp tree_test.cpp LINK canopy_test_cluster)
+canopy_test(tree
+  SOURCES inbound_test.cpp membership_test.cpp privacy_test.cpp pruning_test.cpp
+  LINK canopy_test_cluster)
+set_target_properties(tree_test PROPERTIES UNITY_BUILD ON)
