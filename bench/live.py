@@ -13,6 +13,7 @@ from typing import Any
 ROOT = Path(__file__).resolve().parent.parent
 CANOPY = ROOT / "build/bin/canopy"
 SHARED_DATA = ROOT.parent / "shared/data"
+VISION = SHARED_DATA / "vision"
 Json = Mapping[str, Any]
 
 

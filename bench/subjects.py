@@ -47,7 +47,7 @@ def measure_canopy(mode: str, workload: str, *numbers: int) -> float:
 
 def measure(subject: str, workload: str, *numbers: int) -> float:
     if subject == "dask":
-        return figure_from(sys.executable, BENCH / "dask_driver.py", workload, *numbers)
+        return figure_from("env", "-C", BENCH, sys.executable, "-m", "peers.dask_driver", workload, *numbers)
     if subject == "python":
         driver = BENCH / "python_driver.py"
         with canopy_tree(second_node=workload in ("second-node", "megabyte"), python=str(driver)):

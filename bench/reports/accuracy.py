@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from itertools import permutations
 from statistics import mean, median
 
-from accuracy_plot import Point, plot
-from live import ROOT, SHARED_DATA, Json, Tree, live_tree
+from live import ROOT, VISION, Json, Tree, live_tree
 from report import Effort, Row
+from support.accuracy_plot import Point, plot
 
-VISION = SHARED_DATA / "vision"
 LINK = {"bandwidth": "100Mbit/s", "latency": "2ms"}
 LINK_BYTES_A_SECOND = 12.5e6
 LARGE_READING = 100_000

@@ -7,9 +7,9 @@ import time
 from pathlib import Path
 from statistics import mean
 
-from live import Json, Tree, live_tree
+from live import VISION, Json, Tree, live_tree
 from report import Effort, Row
-from retrainings import VISION, fastestdet, night_frames, yolox
+from support.retrainings import fastestdet, night_frames, yolox
 
 POLICIES = ("arrival", "serial", "urgent", "knapsack", "adaevo", "qoe")
 ACCURACY = 0.6

@@ -4,10 +4,11 @@ import json
 import tempfile
 from pathlib import Path
 
-from compressing import (
+from live import VISION
+from report import Effort, Row
+from support.compressing import (
     ADAEVO_SETTINGS,
     FASTESTDET,
-    VISION,
     YOLOX,
     compress,
     deflated,
@@ -15,7 +16,6 @@ from compressing import (
     model,
     write_card,
 )
-from report import Effort, Row
 
 # Both retrainings change every layer at this rate.
 RATE = ["--learning-rate", 0.0005]

@@ -5,9 +5,9 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from compressing import FASTESTDET, YOLOX, compress, deflated, frames_to_adapt, write_card
 from live import ROOT
 from report import Effort, Row
+from support.compressing import FASTESTDET, YOLOX, compress, deflated, frames_to_adapt, write_card
 
 
 def run(effort: Effort) -> list[Row]:
@@ -24,7 +24,7 @@ def run(effort: Effort) -> list[Row]:
                 ROOT / "dev",
                 "reference",
                 "python",
-                ROOT / "bench/time_onnx.py",
+                ROOT / "bench/peers/time_onnx.py",
                 *files,
             ]
             timings = json.loads(subprocess.check_output(command))

@@ -9,10 +9,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
-from live import SHARED_DATA, Tree, live_tree
+from live import VISION, Tree, live_tree
 from report import Effort, Row
 
-VISION = SHARED_DATA / "vision"
 CPUS = sorted(os.sched_getaffinity(0))[:2]
 FRAME = {"deadline": "100ms", "tasks": [{"id": name, "kind": "spin", "time": "1ms"} for name in "abc"]}
 RETRAINING = {

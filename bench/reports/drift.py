@@ -1,7 +1,7 @@
 """How soon the drift trigger fires, and how rarely it fires for nothing."""
 
-from drift_runs import experiments
 from report import Effort, Row
+from support.drift_runs import experiments
 
 
 def run(effort: Effort) -> list[Row]:

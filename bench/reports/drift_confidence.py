@@ -1,7 +1,7 @@
 """How well each kind of confidence tracks a box's overlap with the true one."""
 
-from drift_runs import experiments
 from report import Effort, Row
+from support.drift_runs import experiments
 
 
 def run(effort: Effort) -> list[Row]:

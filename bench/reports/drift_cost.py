@@ -1,7 +1,7 @@
 """The CPU time and the bytes that drift detection adds to a frame."""
 
-from drift_runs import experiments
 from report import Effort, Row
+from support.drift_runs import experiments
 
 
 def run(effort: Effort) -> list[Row]:

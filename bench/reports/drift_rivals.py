@@ -1,7 +1,7 @@
 """The drift trigger and its samplers beside AdaEvo's baselines."""
 
-from drift_runs import experiments
 from report import Effort, Row
+from support.drift_runs import experiments
 
 
 def run(effort: Effort) -> list[Row]:

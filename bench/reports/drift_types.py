@@ -1,7 +1,7 @@
 """How often sudden, incremental and gradual drift are told apart."""
 
-from drift_runs import experiments
 from report import Effort, Row
+from support.drift_runs import experiments
 
 
 def run(effort: Effort) -> list[Row]:

@@ -13,10 +13,9 @@ from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
 
-from live import SHARED_DATA, Json, live_tree
+from live import VISION, Json, live_tree
 from report import Effort, Row
 
-VISION = SHARED_DATA / "vision"
 CPUS = sorted(os.sched_getaffinity(0))
 RATE_HZ = float(os.environ.get("EVOLUTION_RATE", "20"))
 LINK = dict(

@@ -1,7 +1,7 @@
 """The GOSH paper's simulated benchmark, by the rules of its authors' code."""
 
-from fog_runs import OURS, table
 from report import Effort, Row
+from support.fog_runs import OURS, table
 
 ABLATIONS = ["default-pinned", "gosh-frozen", "gobi-paper-target", "gosh-paper-target"]
 

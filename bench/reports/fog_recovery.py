@@ -2,8 +2,8 @@
 
 from statistics import fmean
 
-from fog_runs import play
 from report import Effort, Row
+from support.fog_runs import play
 
 
 def run(effort: Effort) -> list[Row]:

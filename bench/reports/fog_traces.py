@@ -1,7 +1,7 @@
 """The fog benchmark on traces that no policy was fit or tuned on, from random offsets."""
 
-from fog_runs import table
 from report import Effort, Row
+from support.fog_runs import table
 
 
 def run(effort: Effort) -> list[Row]:

@@ -102,7 +102,7 @@ def canopy_share(count: int, seconds: int) -> float:
 
 
 def eager_share(count: int, seconds: int) -> float:
-    script = ROOT / "bench/eager_camera.py"
+    script = ROOT / "bench/peers/eager_camera.py"
     command = [sys.executable, str(script), STUDENT["file"], str(SCENE / "images"), str(seconds)]
     loops = [
         subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)

@@ -7,10 +7,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from live import SHARED_DATA, Json, Tree, live_tree
+from live import VISION, Json, Tree, live_tree
 from report import Effort, Row
 
-VISION = SHARED_DATA / "vision"
 RATE = 10
 CONFIDENCE = 0.99
 # A shared machine stalls now and then, so a count that only just fails is tried once more.

@@ -4,8 +4,9 @@ import random
 from collections.abc import Sequence
 from statistics import mean
 
+from live import VISION
 from report import Effort, Row
-from retrainings import VISION, Task, fastestdet, predict, train, yolox
+from support.retrainings import Task, fastestdet, predict, train, yolox
 
 TEACHER = yolox("640x384")
 

@@ -3,7 +3,7 @@
 from statistics import mean
 
 from report import Effort, Row
-from retraining_runs import accuracy, adapt_frames, lesson, student_card
+from support.retraining_runs import accuracy, adapt_frames, lesson, student_card
 
 
 def run(effort: Effort) -> list[Row]:

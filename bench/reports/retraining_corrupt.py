@@ -4,9 +4,9 @@ import random
 from collections.abc import Callable
 from pathlib import Path
 
-from live import Json
+from live import VISION, Json
 from report import Effort, Row
-from retraining_runs import VISION, adapt_frames, lesson, teacher_boxes
+from support.retraining_runs import adapt_frames, lesson, teacher_boxes
 
 Labels = list[list[Json]]
 FRAMES = 64

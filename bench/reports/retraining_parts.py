@@ -10,9 +10,18 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
-from drift_runs import experiments
 from report import Effort, Row
-from retraining_runs import MODEL, STUDENT, accuracy, adapt_frames, lesson, student_card, teacher_card, timed
+from support.drift_runs import experiments
+from support.retraining_runs import (
+    MODEL,
+    STUDENT,
+    accuracy,
+    adapt_frames,
+    lesson,
+    student_card,
+    teacher_card,
+    timed,
+)
 
 RATE = 10  # frames a second
 HORIZON = 2400 / RATE

@@ -2,14 +2,23 @@
 
 from statistics import mean
 
-from live import ROOT
+from live import ROOT, VISION
 from report import Effort, Row
-from retraining_runs import STUDENT, VISION, Lesson, accuracy, adapt_frames, card, lesson, student_card, timed
+from support.retraining_runs import (
+    STUDENT,
+    Lesson,
+    accuracy,
+    adapt_frames,
+    card,
+    lesson,
+    student_card,
+    timed,
+)
 
 
 def plain_pytorch(night: Lesson, seed: int) -> tuple[float, float, float]:
     """Car AP, and the CPU seconds of the whole process and of its training loop."""
-    program = [ROOT / "dev", "reference", "python", ROOT / "bench/retraining/plain_pytorch.py"]
+    program = [ROOT / "dev", "reference", "python", ROOT / "bench/peers/plain_pytorch.py"]
     classes = VISION / "models/coco_classes.txt"
     done, seconds = timed(*program, STUDENT, night.frames, night.labels, classes, night.out, seed)
     if done.returncode != 0:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from live import SHARED_DATA, Json, live_tree
 from report import Effort, Row
-from rtsp_cameras import rtsp_cameras
+from support.rtsp_cameras import rtsp_cameras
 
 STREAMS, RATE = 12, 10
 

@@ -8,10 +8,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from live import SHARED_DATA, Json, live_tree
+from live import VISION, Json, live_tree
 from report import Effort, Row
 
-VISION = SHARED_DATA / "vision"
 LARGE = {
     "file": str(VISION / "models/yolox_nano_416.onnx"),
     "head": "yolox",

@@ -8,7 +8,7 @@ import threading
 
 import pytest
 from conftest import BUILD
-from rtsp_cameras import rtsp_cameras
+from support.rtsp_cameras import rtsp_cameras
 from test_model import needs_models
 
 pytestmark = needs_models

@@ -1,6 +1,6 @@
 """Checks the ONNX files that are named, times them in turns on one thread, and prints JSON.
 
-It needs the reference programs: ./dev reference python bench/time_onnx.py FILE...
+It needs the reference programs: ./dev reference python bench/peers/time_onnx.py FILE...
 """
 
 import json

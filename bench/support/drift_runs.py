@@ -4,7 +4,7 @@ import json
 import subprocess
 import tempfile
 
-from live import ROOT, SHARED_DATA
+from live import ROOT, VISION
 from report import Row
 
 PROGRAM = ROOT / "build/bench/drift/bench-drift"
@@ -16,6 +16,6 @@ def experiments(seeds_by_name: dict[str, int]) -> list[Row]:
     rows: list[Row] = []
     with tempfile.TemporaryDirectory() as cache:
         for name, seeds in seeds_by_name.items():
-            command = [PROGRAM, name, SHARED_DATA / "vision", FIRST_SEED, seeds, cache]
+            command = [PROGRAM, name, VISION, FIRST_SEED, seeds, cache]
             rows += map(json.loads, subprocess.check_output(list(map(str, command))).splitlines())
     return rows

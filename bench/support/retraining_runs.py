@@ -9,10 +9,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from live import ROOT, SHARED_DATA, Json
+from live import ROOT, VISION, Json
 
 MODEL = ROOT / "build/bin/canopy-model"
-VISION = SHARED_DATA / "vision"
 STUDENT = VISION / "models/fastestdet_352.onnx"
 # The teachers' boxes are kept between benchmarks, as DETR takes minutes.
 KEPT = ROOT / "build/retraining"

@@ -9,10 +9,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from live import ROOT, SHARED_DATA
+from live import ROOT, VISION
 
 PROFILER = ROOT / "build/bench/evolution/bench-profiler"
-VISION = SHARED_DATA / "vision"
 Task = dict[str, Any]
 
 

@@ -5,9 +5,8 @@ import subprocess
 import zlib
 from pathlib import Path
 
-from live import CANOPY, SHARED_DATA, Json
+from live import CANOPY, VISION, Json
 
-VISION = SHARED_DATA / "vision"
 FASTESTDET = {"file": str(VISION / "models/fastestdet_352.onnx"), "head": "fastestdet"}
 YOLOX = {"file": str(VISION / "models/yolox_nano_416.onnx"), "head": "yolox"}
 ADAEVO_SETTINGS = ["int8", "int6", "int4", "prune30", "prune50", "prune70"]

@@ -9,7 +9,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-DEV = Path(__file__).resolve().parents[1] / "dev"
+from live import ROOT
+
+DEV = ROOT / "dev"
 FFMPEG = ["ffmpeg", "-nostdin", "-loglevel", "error"]
 LIFETIME = 600  # seconds, after which a camera stops by itself
 

@@ -1,0 +1,1 @@
+"""What a few of the reports share. What most of them need is one folder up."""
