@@ -1,6 +1,6 @@
 // Each rewrite alone, on generated graphs: where it applies, and where it must not.
 
-#include "tests/tasks/fitting/nets.h"
+#include "tests/tasks/models/fitting/nets.h"
 
 namespace canopy {
 namespace {

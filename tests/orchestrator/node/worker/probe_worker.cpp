@@ -2,7 +2,7 @@
 #include <thread>
 
 #include "orchestrator/node/worker/serve.h"
-#include "tests/orchestrator/executors/probe_kinds.h"
+#include "tests/orchestrator/node/worker/probe_kinds.h"
 
 // An argument makes it slow to start, by that many milliseconds.
 int main(int argc, char** argv) {

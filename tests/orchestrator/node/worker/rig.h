@@ -6,7 +6,7 @@
 #include <mutex>
 
 #include "orchestrator/node/executors.h"
-#include "tests/orchestrator/executors/probe_kinds.h"
+#include "tests/orchestrator/node/worker/probe_kinds.h"
 #include "tests/support/support.h"
 #include "tests/tasks/basic/processes.h"
 
@@ -25,7 +25,7 @@ inline std::vector<int> allowed_cpus(pid_t thread = 0) {
   return cpus;
 }
 
-inline std::string probe_worker() { return build_folder() / "tests/orchestrator/executors/probe_worker"; }
+inline std::string probe_worker() { return build_folder() / "tests/orchestrator/node/worker/probe_worker"; }
 
 // The probe kinds, each to run in the given worker.
 inline KindCatalog isolated_probes(const std::vector<std::string>& worker = {probe_worker()}) {

@@ -1,4 +1,4 @@
-#include "tests/orchestrator/executors/probe_kinds.h"
+#include "tests/orchestrator/node/worker/probe_kinds.h"
 
 #include <fmt/ranges.h>
 #include <unistd.h>

@@ -7,7 +7,7 @@
 #include <csignal>
 
 #include "orchestrator/node/worker/protocol.h"
-#include "tests/orchestrator/executors/rig.h"
+#include "tests/orchestrator/node/worker/rig.h"
 
 namespace canopy::test {
 namespace {

@@ -4,7 +4,7 @@
 #include "tasks/vision/detection/input.h"
 #include "tasks/vision/detection/losses.h"
 #include "tasks/vision/detection/retraining.h"
-#include "tests/tasks/detection/squares.h"
+#include "tests/tasks/vision/detection/squares.h"
 
 namespace canopy {
 namespace {

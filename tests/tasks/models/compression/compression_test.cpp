@@ -7,7 +7,7 @@
 #include "tasks/models/compression/training_form.h"
 #include "tasks/models/rewrites.h"
 #include "tasks/models/trainer.h"
-#include "tests/tasks/fitting/nets.h"
+#include "tests/tasks/models/fitting/nets.h"
 
 namespace canopy::test {
 namespace {

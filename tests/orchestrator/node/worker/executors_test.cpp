@@ -5,7 +5,7 @@
 #include "tasks/basic/basic.h"
 #include "tasks/graph_file.h"
 #include "tasks/training_cost.h"
-#include "tests/orchestrator/executors/rig.h"
+#include "tests/orchestrator/node/worker/rig.h"
 
 static thread_local std::size_t allocations = 0;
 

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "tests/orchestrator/evolution/world.h"
+#include "tests/orchestrator/core/evolving_world.h"
 
 namespace canopy::test {
 namespace {

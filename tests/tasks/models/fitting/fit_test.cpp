@@ -1,7 +1,7 @@
 // Profiles, what falls back, the comparison, and whole networks.
 
 #include "base/files.h"
-#include "tests/tasks/fitting/nets.h"
+#include "tests/tasks/models/fitting/nets.h"
 
 namespace canopy {
 namespace {

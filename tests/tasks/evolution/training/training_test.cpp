@@ -9,7 +9,7 @@
 #include "tasks/evolution/training/retrain.h"
 #include "tasks/evolution/training/saved_labels.h"
 #include "tasks/models/rewrites.h"
-#include "tests/tasks/detection/squares.h"
+#include "tests/tasks/vision/detection/squares.h"
 
 namespace canopy {
 namespace {

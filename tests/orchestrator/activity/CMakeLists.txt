@@ -1,1 +1,0 @@
-canopy_test(activity SOURCES activity_test.cpp LINK canopy_test_cluster)

@@ -1,1 +1,0 @@
-canopy_test(energy SOURCES energy_test.cpp LINK canopy_test_cluster)

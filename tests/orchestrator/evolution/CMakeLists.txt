@@ -1,1 +1,0 @@
-canopy_test(evolution SOURCES evolution_test.cpp LINK canopy_evolution_protocol canopy_test_cluster)

@@ -1,1 +1,0 @@
-canopy_test(gpu_sharing SOURCES sharing_test.cpp LINK canopy_calibration canopy_executors canopy_test_cluster)

@@ -1,1 +1,0 @@
-canopy_test(retrainings SOURCES pool_test.cpp LINK canopy_test_cluster)

@@ -1,1 +1,0 @@
-canopy_test(variants SOURCES variants_test.cpp LINK canopy_test_cluster)

@@ -1,1 +1,0 @@
-canopy_test(laws SOURCES laws_test.cpp LINK canopy_traverser)
