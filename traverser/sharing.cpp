@@ -1,6 +1,7 @@
 #include "traverser/sharing.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 namespace canopy::traversal {
@@ -12,6 +13,13 @@ constexpr double kNegligibleChange = 1e-13;
 // Missing an equal group costs time, never accuracy.
 constexpr std::size_t kMostGroupsSearched = 64;
 
+// `condition ? first : second` without a branch, for conditions that a processor cannot guess.
+double either(bool condition, double first, double second) {
+  const std::uint64_t mask = -static_cast<std::uint64_t>(condition);
+  return std::bit_cast<double>((std::bit_cast<std::uint64_t>(first) & mask) |
+                               (std::bit_cast<std::uint64_t>(second) & ~mask));
+}
+
 }  // namespace
 
 ResourceId Sharing::add_resource(double capacity, std::shared_ptr<const SlowdownModel> model) {
@@ -19,54 +27,44 @@ ResourceId Sharing::add_resource(double capacity, std::shared_ptr<const Slowdown
   return static_cast<ResourceId>(resources_.size() - 1);
 }
 
-void Sharing::reset() {
-  for (GroupId id = 0; id < groups_used_ && free_groups_.size() < groups_used_; ++id) {
-    if (groups_[id].members.empty()) continue;
-    groups_[id].members.clear();
-    close_group(id);
-  }
-  agenda_.clear();
-  free_groups_.clear();
-  groups_used_ = 0;
-}
-
-void Sharing::begin(double now, ActivityId activity, double work, double full_speed,
-                    std::span<const Demand> demands) {
+[[gnu::flatten]] void Sharing::begin(double now, ActivityId activity, double work, double full_speed,
+                                     std::span<const Demand> demands) {
   const GroupId id = group_for(now, full_speed, demands);
-  touch(id, now);
   Group& group = groups_[id];
-  group.members.push_back({group.progress + work, activity});
-  std::push_heap(group.members.begin(), group.members.end());
+  touch(group, id, now);
+  group.members.push({group.progress + work, activity});
+  if (group.members.size() > 1) std::push_heap(group.members.begin(), group.members.end());
   count_members(group, 1);
 }
 
-void Sharing::take_ended(double now, double horizon, std::vector<ActivityId>& ended) {
+[[gnu::flatten]] void Sharing::take_ended(double now, double horizon, Buffer<ActivityId>& ended) {
   while (agenda_.first_time() <= horizon) {
     const GroupId id = agenda_.first();
-    agenda_.pop();
-    touch(id, now);
     Group& group = groups_[id];
     const double reached =
-        std::max(group.members.front().goal, group.progress + group.speed * (horizon - now));
+        std::max(group.members.front().goal, group.progress + group.speed * (horizon - group.since));
     double count = 0;
-    while (!group.members.empty() && group.members.front().goal <= reached) {
-      ended.push_back(group.members.front().activity);
+    do {
       std::pop_heap(group.members.begin(), group.members.end());
-      group.members.pop_back();
+      ended.push(group.members.pop().activity);
       ++count;
+    } while (!group.members.empty() && group.members.front().goal <= reached);
+    if (group.members.empty()) {
+      close_group(id);
+    } else {
+      touch(group, id, now);
+      agenda_.set(id, kInfinity);
     }
     count_members(group, -count);
-    if (group.members.empty()) close_group(id);
   }
 }
 
-void Sharing::solve(double now) {
+[[gnu::flatten]] void Sharing::solve(double now) {
   // The list grows while it is read.
   for (std::size_t next = 0; next < unsolved_.size();) {
     const ResourceId id = unsolved_[next++];
     Resource& resource = resources_[id];
     resource.queued = false;
-    if (resource.users.empty()) continue;
     if (resource.model) {
       ask_model(id, now);
     } else {
@@ -78,7 +76,6 @@ void Sharing::solve(double now) {
   for (const GroupId id : touched_) {
     Group& group = groups_[id];
     group.touched = false;
-    if (group.members.empty()) continue;
     const double left = std::max(0.0, group.members.front().goal - group.progress);
     agenda_.set(id, group.speed > 0 ? now + left / group.speed : kInfinity);
   }
@@ -87,12 +84,16 @@ void Sharing::solve(double now) {
 
 Sharing::GroupId Sharing::group_for(double now, double full_speed, std::span<const Demand> demands) {
   const auto crowd = [&](const Demand& demand) { return resources_[demand.resource].users.size(); };
-  const Demand& quietest = *std::ranges::min_element(demands, {}, crowd);
+  std::size_t least = crowd(demands.front());
+  for (const Demand& demand : demands.subspan(1)) least = std::min(least, crowd(demand));
+  if (least == 0) return open_group(now, full_speed, demands);
+
+  const Demand& quietest = *std::ranges::find(demands, least, crowd);
   const std::span<const User> users = resources_[quietest.resource].users;
   const auto same = [](const Use& use, const Demand& demand) {
     return use.resource == demand.resource && use.amount == demand.amount && use.standing == demand.standing;
   };
-  for (const User& user : users.last(std::min(users.size(), kMostGroupsSearched))) {
+  for (const User& user : users.last(std::min(least, kMostGroupsSearched))) {
     if (user.amount != quietest.amount) continue;
     const Group& group = groups_[user.group];
     if (group.full_speed == full_speed && std::ranges::equal(group.uses, demands, same)) return user.group;
@@ -101,25 +102,23 @@ Sharing::GroupId Sharing::group_for(double now, double full_speed, std::span<con
 }
 
 Sharing::GroupId Sharing::open_group(double now, double full_speed, std::span<const Demand> demands) {
-  if (free_groups_.empty()) {
-    if (groups_used_ == groups_.size()) groups_.emplace_back();
-    free_groups_.push_back(groups_used_++);
-  }
-  const GroupId id = free_groups_.back();
-  free_groups_.pop_back();
-
+  const GroupId id = agenda_.open();
+  if (id == groups_.size()) groups_.emplace_back();
   Group& group = groups_[id];
   group.uses.clear();
-  group.full_speed = group.lone_speed = full_speed;
+  double lone_speed = full_speed;
+  double least_level = kInfinity;
   for (const auto& [resource_id, amount, standing] : demands) {
     Resource& resource = resources_[resource_id];
     const auto position = static_cast<std::uint32_t>(resource.users.size());
-    resource.users.push_back({id, static_cast<std::uint32_t>(group.uses.size()), amount});
-    group.uses.push_back({resource_id, position, amount, kInfinity, standing});
-    if (!resource.model) group.lone_speed = std::min(group.lone_speed, resource.capacity / amount);
+    resource.users.push({id, static_cast<std::uint32_t>(group.uses.size()), amount});
+    group.uses.push({resource_id, position, amount, kInfinity, standing});
+    if (!resource.model) lone_speed = std::min(lone_speed, resource.capacity / amount);
+    least_level = std::min(least_level, resource.level);
   }
-  group.top_speed = group.lone_speed;
-  group.speed = allowed_speed(group, kNoResource);
+  group.full_speed = full_speed;
+  group.top_speed = group.lone_speed = lone_speed;
+  group.speed = std::min(lone_speed, least_level);
   group.progress = 0;
   group.since = now;
   return id;
@@ -128,79 +127,75 @@ Sharing::GroupId Sharing::open_group(double now, double full_speed, std::span<co
 void Sharing::close_group(GroupId id) {
   for (const Use& use : groups_[id].uses) {
     Resource& resource = resources_[use.resource];
-    const User moved = resource.users.back();
+    const User moved = resource.users.pop();
     resource.users[use.position] = moved;
     groups_[moved.group].uses[moved.use].position = use.position;
-    resource.users.pop_back();
-    if (resource.users.empty()) {
-      resource.level = kInfinity;
-      resource.peak_load = 0;
-    }
   }
-  free_groups_.push_back(id);
+  agenda_.close(id);
+}
+
+void Sharing::close_all_groups() {
+  for (Group& group : groups_) {
+    if (group.members.empty()) continue;
+    group.members.clear();
+    for (const Use& use : group.uses) resources_[use.resource].users.clear();
+    count_members(group, 0);
+  }
 }
 
 void Sharing::count_members(const Group& group, double change) {
   for (const Use& use : group.uses) {
     Resource& resource = resources_[use.resource];
-    resource.peak_load += change * use.amount * group.lone_speed;
+    const bool used = !resource.users.empty();
+    resource.peak_load = either(used, resource.peak_load + change * use.amount * group.lone_speed, 0);
+    resource.level = either(used, resource.level, kInfinity);
     // A resource that cannot fill, as with one user, needs no solving.
-    const bool may_fill = change > 0 && resource.peak_load > resource.capacity;
-    if (may_fill || resource.level < kInfinity || resource.model) enqueue(use.resource);
+    const bool may_fill = (change > 0) & (resource.peak_load > resource.capacity);
+    enqueue_if(used & (may_fill | (resource.level < kInfinity) | (resource.model != nullptr)), use.resource);
   }
 }
 
 // Books the progress made at the old speed.
-void Sharing::touch(GroupId id, double now) {
-  Group& group = groups_[id];
-  if (group.touched) return;
-  group.touched = true;
+void Sharing::touch(Group& group, GroupId id, double now) {
   group.progress += group.speed * (now - group.since);
   group.since = now;
-  touched_.push_back(id);
+  touched_.push_if(!std::exchange(group.touched, true), id);
 }
 
-void Sharing::enqueue(ResourceId id) {
-  if (!std::exchange(resources_[id].queued, true)) unsolved_.push_back(id);
+void Sharing::enqueue_if(bool wanted, ResourceId id) {
+  bool& queued = resources_[id].queued;
+  unsolved_.push_if(wanted & !queued, id);
+  queued |= wanted;
 }
 
 double Sharing::allowed_speed(const Group& group, ResourceId ignored) const {
   double speed = group.top_speed;
-  for (const Use& use : group.uses) {
-    speed = std::min(speed, use.resource == ignored ? kInfinity : resources_[use.resource].level);
-  }
+  for (const Use& use : group.uses)
+    speed = std::min(speed, either(use.resource == ignored, kInfinity, resources_[use.resource].level));
   return speed;
 }
 
 void Sharing::set_speed(GroupId id, double speed, ResourceId cause, double now) {
   Group& group = groups_[id];
   if (std::abs(speed - group.speed) <= kNegligibleChange * speed) return;
-  touch(id, now);
+  touch(group, id, now);
   const bool faster = speed > group.speed;
   group.speed = speed;
   for (const Use& use : group.uses) {
     const Resource& resource = resources_[use.resource];
-    if (use.resource == cause || resource.model) continue;
-    if (resource.level < kInfinity || (faster && resource.peak_load > resource.capacity))
-      enqueue(use.resource);
+    const bool feels = (resource.level < kInfinity) | (faster & (resource.peak_load > resource.capacity));
+    enqueue_if(feels & (use.resource != cause) & (resource.model == nullptr), use.resource);
   }
 }
 
-void Sharing::find_level(ResourceId id, double now) {
-  Resource& resource = resources_[id];
-  claims_.clear();
-  for (const User& user : resource.users) {
-    const Group& group = groups_[user.group];
-    claims_.push_back({user.amount * static_cast<double>(group.members.size()), allowed_speed(group, id)});
-  }
-
-  // Users that are stopped below the level leave more for the rest, which raises it.
-  double level = 0;
+// Users that are stopped below the level leave more for the rest, which raises it.
+double Sharing::level_for_claims(double capacity, double at_least) const {
+  double level = at_least;
   while (level < kInfinity) {
-    double left = resource.capacity;
+    double left = capacity;
     double rising = 0;
     for (const auto& [amount, limit] : claims_) {
-      const double stopped = limit < level ? amount : 0;
+      const double stopped = either(limit < level, amount, 0);
       left -= stopped * limit;
       rising += amount - stopped;
     }
@@ -208,6 +203,23 @@ void Sharing::find_level(ResourceId id, double now) {
     if (raised <= level) break;
     level = raised;
   }
+  return level;
+}
+
+void Sharing::find_level(ResourceId id, double now) {
+  Resource& resource = resources_[id];
+  claims_.clear();
+  double total = 0;
+  double least_limit = kInfinity;
+  for (const User& user : resource.users) {
+    const Group& group = groups_[user.group];
+    const Claim claim{user.amount * static_cast<double>(std::ssize(group.members)), allowed_speed(group, id)};
+    total += claim.amount;
+    least_limit = std::min(least_limit, claim.limit);
+    claims_.push(claim);
+  }
+  double level = either(resource.peak_load > resource.capacity, resource.capacity / total, kInfinity);
+  if ((least_limit < level) & (level < kInfinity)) level = level_for_claims(resource.capacity, level);
 
   resource.level = level;
   for (std::size_t i = 0; i < claims_.size(); ++i) {
@@ -215,8 +227,9 @@ void Sharing::find_level(ResourceId id, double now) {
   }
 }
 
-void Sharing::ask_model(ResourceId id, double now) {
+[[gnu::noinline]] void Sharing::ask_model(ResourceId id, double now) {
   const Resource& resource = resources_[id];
+  if (resource.users.empty()) return;
   model_users_.clear();
   for (const User& user : resource.users) {
     const Group& group = groups_[user.group];

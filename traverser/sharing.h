@@ -6,7 +6,8 @@
 #include <vector>
 
 #include "predictors/slowdown.h"
-#include "traverser/queues.h"
+#include "traverser/agenda.h"
+#include "traverser/buffer.h"
 #include "traverser/traverser.h"
 
 namespace canopy::traversal {
@@ -23,19 +24,22 @@ class Sharing {
   double capacity(ResourceId resource) const { return resources_[resource].capacity; }
 
   // Forgets the running activities.
-  void reset();
+  void reset() {
+    if (!agenda_.empty()) close_all_groups();
+    agenda_.clear();
+  }
   // Speed is work for each unit of time, and demands are for a speed of 1. Each resource appears once.
   void begin(double now, ActivityId activity, double work, double full_speed,
              std::span<const Demand> demands);
   // Appends and removes the activities that end by `horizon`, which counts as `now`.
-  void take_ended(double now, double horizon, std::vector<ActivityId>& ended);
+  void take_ended(double now, double horizon, Buffer<ActivityId>& ended);
   // Brings speeds and next_end() up to date after begin() and take_ended().
   void solve(double now);
-  bool changed() const { return !touched_.empty(); }
+  bool changed() const { return !touched_.empty() || !unsolved_.empty(); }
   double next_end() const { return agenda_.first_time(); }
 
  private:
-  using GroupId = std::uint32_t;
+  using GroupId = Agenda::Entry;
 
   struct Use {
     ResourceId resource;
@@ -53,8 +57,8 @@ class Sharing {
 
   // Activities with equal demands have one speed, so any number of them cost the solver as much as one.
   struct Group {
-    std::vector<Use> uses;
-    std::vector<Member> members;  // a heap
+    Buffer<Use> uses;
+    Buffer<Member> members;  // a heap
     double full_speed = 0;
     double lone_speed = 0;  // what the capacities allow one member alone
     double top_speed = 0;   // lone_speed, or less if a model says so
@@ -73,7 +77,7 @@ class Sharing {
   struct Resource {
     double capacity;
     std::shared_ptr<const SlowdownModel> model;
-    std::vector<User> users;
+    Buffer<User> users;
     double level = kInfinity;
     double peak_load = 0;  // if every user ran at its lone speed
     bool queued = false;
@@ -88,22 +92,22 @@ class Sharing {
   GroupId group_for(double now, double full_speed, std::span<const Demand> demands);
   GroupId open_group(double now, double full_speed, std::span<const Demand> demands);
   void close_group(GroupId id);
+  void close_all_groups();
   void count_members(const Group& group, double change);
-  void touch(GroupId id, double now);
-  void enqueue(ResourceId id);
+  void touch(Group& group, GroupId id, double now);
+  void enqueue_if(bool wanted, ResourceId id);
   double allowed_speed(const Group& group, ResourceId ignored) const;
   void set_speed(GroupId id, double speed, ResourceId cause, double now);
+  double level_for_claims(double capacity, double at_least) const;
   void find_level(ResourceId id, double now);
   void ask_model(ResourceId id, double now);
 
   std::vector<Resource> resources_;
   std::vector<Group> groups_;  // kept between runs for their buffers
-  GroupId groups_used_ = 0;
-  std::vector<GroupId> free_groups_;
-  Agenda agenda_;  // groups by when their first member ends
-  std::vector<GroupId> touched_;
-  std::vector<ResourceId> unsolved_;
-  std::vector<Claim> claims_;
+  Agenda agenda_;              // groups by when their first member ends
+  Buffer<GroupId> touched_;
+  Buffer<ResourceId> unsolved_;
+  Buffer<Claim> claims_;
   std::vector<Usage> model_users_;
   std::vector<double> model_speeds_;
 };

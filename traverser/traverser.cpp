@@ -4,40 +4,53 @@
 #include <cmath>
 #include <vector>
 
-#include "traverser/queues.h"
+#include "traverser/agenda.h"
+#include "traverser/buffer.h"
 #include "traverser/sharing.h"
 #include "traverser/slots.h"
 
 namespace canopy {
 namespace {
 
+using traversal::Agenda;
+using traversal::Buffer;
 using traversal::kInfinity;
 
 // Times in this file are nanoseconds, and are rounded only when they are read.
 constexpr auto kNever = static_cast<double>(kForever.count());
 constexpr std::uint32_t kNoEdge = std::numeric_limits<std::uint32_t>::max();
 
-double nanoseconds(Duration time) { return std::max(0.0, static_cast<double>(time.count())); }
+double nanoseconds(Duration time) { return static_cast<double>(std::max(time, Duration::zero()).count()); }
+Duration rounded(double time) { return Duration(static_cast<Duration::rep>(std::rint(time))); }
 
 // Events up to here differ from `now` by rounding alone, and must not break a tie.
 double end_of_instant(double now) { return now + 1e-4 + now * 1e-12; }
 
+// A part of a buffer.
 struct Range {
   std::uint32_t first = 0;
   std::uint32_t count = 0;
+
+  template <class Item>
+  static Range since(std::size_t first, const Buffer<Item>& items) {
+    return {static_cast<std::uint32_t>(first), static_cast<std::uint32_t>(items.size() - first)};
+  }
+  template <class Item>
+  std::span<const Item> of(const Buffer<Item>& items) const {
+    return {items.begin() + first, count};
+  }
 };
 
 struct Activity {
-  double work = 0;     // at a speed of 1
-  double release = 0;  // of a task
-  double latency = 0;  // of a transfer
+  double work = 0;   // at a speed of 1
+  double delay = 0;  // a task's release, or a transfer's latency
   std::int64_t priority = 0;
-  Range pus;
+  Range places;  // a task's PUs, or a transfer's links
   Range demands;
-  std::uint32_t last_edge = kNoEdge;
-  std::uint32_t parents = 0;
   bool is_transfer = false;
   bool started = false;
+  std::uint32_t last_edge = kNoEdge;
+  std::uint32_t parents = 0;
 
   // Set by a run.
   std::uint32_t parents_left = 0;
@@ -51,12 +64,9 @@ struct Edge {
   std::uint32_t previous;
 };
 
-struct Timer {
-  enum class Cause : std::uint8_t { released, latency_over, work_done };
-  double time;
-  ActivityId activity;
-  Cause cause;
-  bool operator<(const Timer& other) const { return time < other.time; }
+struct Pu {
+  ResourceId resource;
+  bool always_shared;  // otherwise a task is alone on it, unless more have started than it has slots
 };
 
 }  // namespace
@@ -64,58 +74,55 @@ struct Timer {
 struct Traverser::State {
   traversal::Sharing sharing;
   traversal::Slots slots;
-  std::vector<ResourceId> pu_resources;
-  std::vector<bool> pu_has_model;
+  Buffer<Pu> pus;
 
-  std::vector<Activity> activities;
-  std::vector<PuId> all_pus;
-  std::vector<Demand> all_demands;
-  std::vector<Edge> edges;
+  Buffer<Activity> activities;
+  Buffer<std::uint32_t> places;
+  Buffer<Demand> demands;
+  Buffer<Edge> edges;
+  Buffer<ActivityId> started;
 
   double now = 0;
-  traversal::OrderedQueue<Timer> timers;
-  std::vector<ActivityId> ended;  // at this instant, and not yet acted on
+  Agenda timers;
+  Buffer<ActivityId> timed;  // by the timers' entries
+  Buffer<ActivityId> ended;  // at this instant, and not yet acted on
   std::size_t unfinished = 0;
-  std::vector<Demand> running_demands;
+  std::size_t waiting_without_work = 0;
+  Buffer<Demand> running_demands;
 
-  std::span<const PuId> pus_of(const Activity& activity) const {
-    return {all_pus.data() + activity.pus.first, activity.pus.count};
-  }
-  std::span<const Demand> demands_of(const Activity& activity) const {
-    return {all_demands.data() + activity.demands.first, activity.demands.count};
-  }
+  ActivityId last_added() const { return static_cast<ActivityId>(activities.size() - 1); }
 
-  Activity& add_activity() {
-    Activity& activity = activities.emplace_back();
-    activity.pus.first = static_cast<std::uint32_t>(all_pus.size());
-    activity.demands.first = static_cast<std::uint32_t>(all_demands.size());
-    return activity;
+  // Those since `first` are of the same activity.
+  void add_pu(std::size_t first, PuId pu) {
+    for (std::size_t known = first; known < places.size(); ++known) {
+      if (places[known] == pu) return;
+    }
+    places.push(pu);
   }
 
-  void add_demand(Activity& activity, const Demand& demand) {
+  void add_demand(Buffer<Demand>& all, std::size_t first, Demand demand) const {
     if (!(demand.amount > 0) || sharing.capacity(demand.resource) == kInfinity) return;
-    for (Demand& known : std::span(all_demands).last(activity.demands.count)) {
-      if (known.resource != demand.resource) continue;
-      known.amount += demand.amount;
+    for (std::size_t known = first; known < all.size(); ++known) {
+      if (all[known].resource != demand.resource) continue;
+      all[known].amount += demand.amount;
       return;
     }
-    all_demands.push_back(demand);
-    ++activity.demands.count;
+    all.push(demand);
   }
 
-  void run() {
+  [[gnu::flatten]] void run() {
     begin_run();
     while (true) {
       settle_instant();
       if (sharing.changed()) sharing.solve(now);
-      now = std::min(timers.empty() ? kInfinity : timers.top().time, sharing.next_end());
+      now = std::min(timers.first_time(), sharing.next_end());
       if (now >= kNever) break;
       const double horizon = end_of_instant(now);
       if (sharing.next_end() <= horizon) sharing.take_ended(now, horizon, ended);
-      while (!timers.empty() && timers.top().time <= horizon) {
-        const Timer timer = timers.top();
-        timers.pop();
-        fire(timer);
+      while (timers.first_time() <= horizon) {
+        const ActivityId id = timed[timers.first()];
+        timers.close(timers.first());
+        on_timer(id);
       }
     }
     timers.clear();
@@ -126,57 +133,62 @@ struct Traverser::State {
   void begin_run() {
     now = 0;
     unfinished = activities.size();
+    waiting_without_work = 0;
+    for (const ActivityId id : started) slots.seize(activities[id].places.of(places));
+    ActivityId id = 0;
     for (Activity& activity : activities) {
       activity.parents_left = activity.parents;
       activity.start = activity.end = kNever;
-      if (activity.started) slots.seize(pus_of(activity));
-    }
-    for (ActivityId id = 0; id < activities.size(); ++id) {
-      if (activities[id].started) {
+      if (activity.started) {
         start_task(id);
-      } else if (activities[id].parents == 0) {
+      } else if (activity.parents == 0) {
         on_parents_ended(id);
       }
+      ++id;
     }
   }
 
-  void fire(const Timer& timer) {
-    switch (timer.cause) {
-      case Timer::Cause::released:
-        return make_ready(timer.activity);
-      case Timer::Cause::latency_over:
-        return start_sending(timer.activity);
-      case Timer::Cause::work_done:
-        return ended.push_back(timer.activity);
-    }
+  void set_timer(double time, ActivityId id) {
+    const Agenda::Entry entry = timers.open();
+    if (entry == timed.size()) timed.push(id);
+    timed[entry] = id;
+    timers.set(entry, time);
+  }
+
+  void on_timer(ActivityId id) {
+    if (activities[id].is_transfer) return start_sending(id);
+    if (activities[id].start == kNever) return make_ready(id);
+    ended.push(id);
   }
 
   // Does all that takes no time, and only then starts the tasks that have won slots.
   void settle_instant() {
-    while (true) {
-      while (!ended.empty()) {
-        const ActivityId id = ended.back();
-        ended.pop_back();
-        finish(activities[id]);
-      }
-      const traversal::Turn* turn = slots.grant();
-      if (turn == nullptr) break;
-      if (activities[turn->task].work == 0) {
-        start_task(turn->task);
-        slots.confirm_last();
-      }
+    do {
+      while (!ended.empty()) finish(activities[ended.pop()]);
+    } while (start_task_without_work());
+    slots.grant_all([this](ActivityId id) { start_task(id); });
+  }
+
+  bool start_task_without_work() {
+    if (waiting_without_work == 0) return false;
+    while (const std::optional<ActivityId> id = slots.grant_provisionally()) {
+      if (activities[*id].work > 0) continue;
+      slots.confirm_last();
+      --waiting_without_work;
+      start_task(*id);
+      return true;
     }
-    for (const traversal::Turn& turn : slots.provisional()) start_task(turn.task);
-    slots.confirm_all();
+    return false;
   }
 
   void finish(Activity& activity) {
     activity.end = now;
     --unfinished;
-    slots.release(pus_of(activity));
+    if (!activity.is_transfer) slots.release(activity.places.of(places));
     for (std::uint32_t edge = activity.last_edge; edge != kNoEdge; edge = edges[edge].previous) {
       Activity& child = activities[edges[edge].child];
-      if (--child.parents_left == 0 && !child.started) on_parents_ended(edges[edge].child);
+      --child.parents_left;
+      if (child.parents_left == 0 && !child.started) on_parents_ended(edges[edge].child);
     }
   }
 
@@ -184,10 +196,10 @@ struct Traverser::State {
     Activity& activity = activities[id];
     if (activity.is_transfer) {
       activity.start = now;
-      if (activity.latency == 0) return start_sending(id);
-      timers.push({now + activity.latency, id, Timer::Cause::latency_over});
-    } else if (activity.release > end_of_instant(now)) {
-      timers.push({activity.release, id, Timer::Cause::released});
+      if (activity.delay == 0) return start_sending(id);
+      set_timer(now + activity.delay, id);
+    } else if (activity.delay > end_of_instant(now)) {
+      set_timer(activity.delay, id);
     } else {
       make_ready(id);
     }
@@ -195,30 +207,34 @@ struct Traverser::State {
 
   void make_ready(ActivityId id) {
     const Activity& task = activities[id];
-    if (task.pus.count == 0) return start_task(id);
-    slots.request({task.priority, now, id, task.pus.count, pus_of(task).data()});
+    if (task.places.count == 0) return start_task(id);
+    if (task.work == 0) ++waiting_without_work;
+    slots.request({task.priority, now, id, task.places.count, task.places.of(places).data()});
   }
 
   void start_task(ActivityId id) {
     Activity& task = activities[id];
     task.start = now;
-    if (task.work == 0) return ended.push_back(id);
+    if (task.work == 0) return ended.push(id);
     running_demands.clear();
-    for (const PuId pu : pus_of(task)) {
-      if (slots.can_be_shared(pu) || pu_has_model[pu]) running_demands.push_back({pu_resources[pu], 1});
+    for (const PuId pu : task.places.of(places)) {
+      if (pus[pu].always_shared || slots.is_overfull(pu)) running_demands.push({pus[pu].resource, 1});
     }
-    for (const Demand& demand : demands_of(task)) running_demands.push_back(demand);
-    if (running_demands.empty()) return timers.push({now + task.work, id, Timer::Cause::work_done});
+    for (const Demand& demand : task.demands.of(demands)) running_demands.push(demand);
+    if (running_demands.empty()) return set_timer(now + task.work, id);
     sharing.begin(now, id, task.work, 1, running_demands);
   }
 
   void start_sending(ActivityId id) {
     const Activity& transfer = activities[id];
-    if (transfer.work == 0 || transfer.demands.count == 0) return ended.push_back(id);
     double narrowest = kInfinity;
-    for (const Demand& link : demands_of(transfer))
-      narrowest = std::min(narrowest, sharing.capacity(link.resource));
-    sharing.begin(now, id, transfer.work, narrowest, demands_of(transfer));
+    running_demands.clear();
+    for (const ResourceId link : transfer.places.of(places)) {
+      narrowest = std::min(narrowest, sharing.capacity(link));
+      add_demand(running_demands, 0, {link, 1});
+    }
+    if (transfer.work == 0 || running_demands.empty()) return ended.push(id);
+    sharing.begin(now, id, transfer.work, narrowest, running_demands);
   }
 };
 
@@ -232,60 +248,60 @@ ResourceId Traverser::add_resource(double capacity, std::shared_ptr<const Slowdo
 }
 
 PuId Traverser::add_pu(std::uint32_t slots, std::shared_ptr<const SlowdownModel> model) {
+  const bool always_shared = slots > 1 || model != nullptr;
   state_->slots.add_pu(slots);
-  state_->pu_has_model.push_back(model != nullptr);
-  state_->pu_resources.push_back(add_resource(1, std::move(model)));
-  return static_cast<PuId>(state_->pu_resources.size() - 1);
+  state_->pus.push({add_resource(1, std::move(model)), always_shared});
+  return static_cast<PuId>(state_->pus.size() - 1);
 }
 
 void Traverser::clear() {
-  state_->activities.clear();
-  state_->all_pus.clear();
-  state_->all_demands.clear();
-  state_->edges.clear();
+  State& state = *state_;
+  state.activities.clear();
+  state.places.clear();
+  state.demands.clear();
+  state.edges.clear();
+  state.started.clear();
 }
 
 ActivityId Traverser::add_task(const TaskActivity& task) {
-  Activity& activity = state_->add_activity();
-  activity.work = nanoseconds(task.work);
-  activity.release = nanoseconds(task.release);
-  activity.priority = task.priority;
-  activity.started = task.started;
-  for (const PuId pu : task.pus) {
-    const std::span<const PuId> known = state_->pus_of(activity);
-    if (std::ranges::find(known, pu) != known.end()) continue;
-    state_->all_pus.push_back(pu);
-    ++activity.pus.count;
-  }
-  for (const Demand& demand : task.demands) state_->add_demand(activity, demand);
-  return static_cast<ActivityId>(state_->activities.size() - 1);
+  State& state = *state_;
+  const std::size_t first_pu = state.places.size();
+  const std::size_t first_demand = state.demands.size();
+  for (const PuId pu : task.pus) state.add_pu(first_pu, pu);
+  for (const Demand& demand : task.demands) state.add_demand(state.demands, first_demand, demand);
+  state.activities.push({.work = nanoseconds(task.work),
+                         .delay = nanoseconds(task.release),
+                         .priority = task.priority,
+                         .places = Range::since(first_pu, state.places),
+                         .demands = Range::since(first_demand, state.demands),
+                         .started = task.started});
+  state.started.push_if(task.started, state.last_added());
+  return state.last_added();
 }
 
 ActivityId Traverser::add_transfer(const TransferActivity& transfer) {
-  Activity& activity = state_->add_activity();
-  activity.is_transfer = true;
-  // Its speed is in bytes a second, so this is how long it takes at one byte a second.
-  activity.work = static_cast<double>(transfer.size) * 1e9;
-  activity.latency = nanoseconds(transfer.latency);
-  for (const ResourceId link : transfer.links) state_->add_demand(activity, {link, 1});
-  return static_cast<ActivityId>(state_->activities.size() - 1);
+  State& state = *state_;
+  const std::size_t first_link = state.places.size();
+  for (const ResourceId link : transfer.links) state.places.push(link);
+  // Its speed is in bytes a second, so its work is how long it takes at one byte a second.
+  state.activities.push({.work = static_cast<double>(transfer.size) * 1e9,
+                         .delay = nanoseconds(transfer.latency),
+                         .places = Range::since(first_link, state.places),
+                         .is_transfer = true});
+  return state.last_added();
 }
 
 void Traverser::add_dependency(ActivityId before, ActivityId after) {
-  std::uint32_t& last_edge = state_->activities[before].last_edge;
-  state_->edges.push_back({after, last_edge});
-  last_edge = static_cast<std::uint32_t>(state_->edges.size() - 1);
-  ++state_->activities[after].parents;
+  State& state = *state_;
+  std::uint32_t& last_edge = state.activities[before].last_edge;
+  state.edges.push({after, last_edge});
+  last_edge = static_cast<std::uint32_t>(state.edges.size() - 1);
+  ++state.activities[after].parents;
 }
 
 void Traverser::run() { state_->run(); }
 
-Duration Traverser::start(ActivityId activity) const {
-  return Duration(std::llrint(state_->activities[activity].start));
-}
-
-Duration Traverser::end(ActivityId activity) const {
-  return Duration(std::llrint(state_->activities[activity].end));
-}
+Duration Traverser::start(ActivityId activity) const { return rounded(state_->activities[activity].start); }
+Duration Traverser::end(ActivityId activity) const { return rounded(state_->activities[activity].end); }
 
 }  // namespace canopy

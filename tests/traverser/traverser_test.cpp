@@ -21,6 +21,14 @@ void* operator new(std::size_t size) {
 void operator delete(void* memory) noexcept { std::free(memory); }
 void operator delete(void* memory, std::size_t) noexcept { std::free(memory); }
 
+// The linker sends calls of realloc() here.
+void* real_realloc(void* memory, std::size_t size) asm("__real_realloc");
+void* counted_realloc(void* memory, std::size_t size) asm("__wrap_realloc");
+void* counted_realloc(void* memory, std::size_t size) {
+  ++allocations;
+  return real_realloc(memory, size);
+}
+
 namespace canopy {
 namespace {
 
