@@ -1,4 +1,4 @@
-"""Messages per placement and memory per node, in simulated trees of up to 10,000 nodes (docs/scale.md)."""
+"""Messages per placement and memory per node, in simulated trees of up to 10,000 nodes."""
 
 import json
 import subprocess
