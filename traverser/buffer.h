@@ -43,6 +43,13 @@ class Buffer {
   }
   Item pop() { return items_[--size_]; }
   void clear() { size_ = 0; }
+  // Any index will do, if the buffer is not empty.
+  void prefetch(std::size_t index) const {
+    constexpr std::size_t kCacheLine = 64;
+    const auto* item = reinterpret_cast<const char*>(items_ + std::min(index, size_ - 1));
+    for (std::size_t offset = 0; offset < sizeof(Item); offset += kCacheLine)
+      __builtin_prefetch(item + offset);
+  }
 
  private:
   // Steeply, as pages cost nothing until they are used.

@@ -164,7 +164,7 @@ struct Traverser::State {
   // Does all that takes no time, and only then starts the tasks that have won slots.
   void settle_instant() {
     do {
-      while (!ended.empty()) finish(activities[ended.pop()]);
+      while (!ended.empty()) finish(ended.pop());
     } while (start_task_without_work());
     slots.grant_all([this](ActivityId id) { start_task(id); });
   }
@@ -181,7 +181,18 @@ struct Traverser::State {
     return false;
   }
 
-  void finish(Activity& activity) {
+  // A large graph runs roughly in the order of adding, though too roughly for a processor to foresee.
+  void prefetch_after(ActivityId id) const {
+    constexpr std::size_t kAhead = 2048;
+    if (id + kAhead >= activities.size()) return;
+    activities.prefetch(id + kAhead);
+    edges.prefetch(activities[id].last_edge + kAhead);
+    places.prefetch(activities[id].places.first + kAhead);
+  }
+
+  void finish(ActivityId id) {
+    prefetch_after(id);
+    Activity& activity = activities[id];
     activity.end = now;
     --unfinished;
     if (!activity.is_transfer) slots.release(activity.places.of(places));
