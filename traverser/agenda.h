@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstdint>
 #include <limits>
+#include <span>
 #include <vector>
 
 #include "traverser/buffer.h"
@@ -36,17 +37,30 @@ class Agenda {
   void set(Entry entry, double time) {
     Node* const nodes = nodes_.data();
     Node winner{std::bit_cast<std::uint64_t>(time), entry};
-    std::size_t index = 2 * std::size_t{entry} + 1;
+    std::size_t index = leaf(entry);
     nodes[index] = winner;
-    for (std::size_t step = 1, root = root_; step < root; step *= 2) {
-      const Node& rival = nodes[index ^ (2 * step)];
-      const std::uint64_t loses = -static_cast<std::uint64_t>(rival.time < winner.time);
-      winner.entry ^= (winner.entry ^ rival.entry) & loses;
-      winner.time = std::min(winner.time, std::uint64_t{rival.time});
-      index = (index - step) | (2 * step);
+    for (std::size_t apart = 2, root = root_; apart <= root; apart *= 2) {
+      const std::size_t sibling = index ^ apart;
+      winner = earlier(winner, nodes[sibling]);
+      index = (index + sibling) / 2;
       nodes[index] = winner;
     }
     first_ = winner;
+  }
+
+  template <class TimeOf>
+  void set_each(std::span<const Entry> entries, const TimeOf& time_of) {
+    if (entries.size() < kFewEntries + root_ / 8) {
+      for (const Entry entry : entries) set(entry, time_of(entry));
+      return;
+    }
+    for (const Entry entry : entries)
+      nodes_[leaf(entry)] = {std::bit_cast<std::uint64_t>(time_of(entry)), entry};
+    for (std::size_t step = 1, root = root_; step < root; step *= 2) {
+      for (std::size_t index = 2 * step; index < 2 * root; index += 4 * step)
+        nodes_[index] = earlier(nodes_[index - step], nodes_[index + step]);
+    }
+    first_ = nodes_[root_];
   }
 
   void close(Entry entry) {
@@ -67,6 +81,17 @@ class Agenda {
     std::uint64_t time = std::bit_cast<std::uint64_t>(kInfinity);  // its bits, which compare as it does
     std::uint64_t entry = 0;
   };
+
+  // Beyond these and an eighth of the rest, playing the whole tournament again costs less.
+  static constexpr std::size_t kFewEntries = 8;
+
+  static std::size_t leaf(Entry entry) { return 2 * std::size_t{entry} + 1; }
+
+  // With a mask, as compilers would turn a conditional into a branch.
+  static Node earlier(Node first, Node second) {
+    const std::uint64_t second_wins = -static_cast<std::uint64_t>(second.time < first.time);
+    return {std::min(first.time, second.time), first.entry ^ ((first.entry ^ second.entry) & second_wins)};
+  }
 
   void double_tree() {
     root_ *= 2;

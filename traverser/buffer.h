@@ -43,18 +43,14 @@ class Buffer {
   }
   Item pop() { return items_[--size_]; }
   void clear() { size_ = 0; }
-  // Any index will do, if the buffer is not empty.
-  void prefetch(std::size_t index) const {
-    constexpr std::size_t kCacheLine = 64;
-    const auto* item = reinterpret_cast<const char*>(items_ + std::min(index, size_ - 1));
-    for (std::size_t offset = 0; offset < sizeof(Item); offset += kCacheLine)
-      __builtin_prefetch(item + offset);
-  }
+  // Any index will do.
+  void prefetch(std::size_t index) const { __builtin_prefetch(items_ + std::min(index, size_)); }
 
  private:
-  // Steeply, as pages cost nothing until they are used.
+  // A small block may be copied, so it grows steeply; pages cost nothing until they are used.
   [[gnu::noinline]] void grow() {
-    const std::size_t capacity = std::max<std::size_t>(4, 4 * capacity_);
+    const bool is_small = capacity_ * sizeof(Item) < (1 << 17);
+    const std::size_t capacity = std::max<std::size_t>(8, (is_small ? 8 : 2) * capacity_);
     void* grown = std::realloc(items_, capacity * sizeof(Item));
     if (grown == nullptr) throw std::bad_alloc();
     items_ = static_cast<Item*>(grown);

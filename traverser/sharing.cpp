@@ -1,24 +1,15 @@
 #include "traverser/sharing.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 
 namespace canopy::traversal {
 namespace {
 
-constexpr ResourceId kNoResource = std::numeric_limits<ResourceId>::max();
 // A smaller relative change of speed is rounding, and does not spread.
 constexpr double kNegligibleChange = 1e-13;
 // Missing an equal group costs time, never accuracy.
 constexpr std::size_t kMostGroupsSearched = 64;
-
-// `condition ? first : second` without a branch, for conditions that a processor cannot guess.
-double either(bool condition, double first, double second) {
-  const std::uint64_t mask = -static_cast<std::uint64_t>(condition);
-  return std::bit_cast<double>((std::bit_cast<std::uint64_t>(first) & mask) |
-                               (std::bit_cast<std::uint64_t>(second) & ~mask));
-}
 
 }  // namespace
 
@@ -34,7 +25,7 @@ ResourceId Sharing::add_resource(double capacity, std::shared_ptr<const Slowdown
   touch(group, id, now);
   group.members.push({group.progress + work, activity});
   if (group.members.size() > 1) std::push_heap(group.members.begin(), group.members.end());
-  count_members(group, 1);
+  for (const Use& use : group.uses) count_members(group, use, 1);
 }
 
 [[gnu::flatten]] void Sharing::take_ended(double now, double horizon, Buffer<ActivityId>& ended) {
@@ -50,12 +41,12 @@ ResourceId Sharing::add_resource(double capacity, std::shared_ptr<const Slowdown
       ++count;
     } while (!group.members.empty() && group.members.front().goal <= reached);
     if (group.members.empty()) {
-      close_group(id);
-    } else {
-      touch(group, id, now);
-      agenda_.set(id, kInfinity);
+      close_group(id, count);
+      continue;
     }
-    count_members(group, -count);
+    touch(group, id, now);
+    agenda_.set(id, kInfinity);
+    for (const Use& use : group.uses) count_members(group, use, -count);
   }
 }
 
@@ -73,12 +64,12 @@ ResourceId Sharing::add_resource(double capacity, std::shared_ptr<const Slowdown
   }
   unsolved_.clear();
 
-  for (const GroupId id : touched_) {
+  agenda_.set_each(touched_, [&](GroupId id) {
     Group& group = groups_[id];
     group.touched = false;
     const double left = std::max(0.0, group.members.front().goal - group.progress);
-    agenda_.set(id, group.speed > 0 ? now + left / group.speed : kInfinity);
-  }
+    return group.speed > 0 ? now + left / group.speed : kInfinity;
+  });
   touched_.clear();
 }
 
@@ -124,35 +115,34 @@ Sharing::GroupId Sharing::open_group(double now, double full_speed, std::span<co
   return id;
 }
 
-void Sharing::close_group(GroupId id) {
-  for (const Use& use : groups_[id].uses) {
+void Sharing::close_group(GroupId id, double last_members) {
+  const Group& group = groups_[id];
+  for (const Use& use : group.uses) {
     Resource& resource = resources_[use.resource];
     const User moved = resource.users.pop();
+    if (resource.users.empty()) {
+      resource.fall_idle();
+      continue;
+    }
     resource.users[use.position] = moved;
     groups_[moved.group].uses[moved.use].position = use.position;
+    count_members(group, use, -last_members);
   }
   agenda_.close(id);
 }
 
-void Sharing::close_all_groups() {
+void Sharing::abandon_groups() {
   for (Group& group : groups_) {
     if (group.members.empty()) continue;
     group.members.clear();
-    for (const Use& use : group.uses) resources_[use.resource].users.clear();
-    count_members(group, 0);
+    for (const Use& use : group.uses) resources_[use.resource].fall_idle();
   }
 }
 
-void Sharing::count_members(const Group& group, double change) {
-  for (const Use& use : group.uses) {
-    Resource& resource = resources_[use.resource];
-    const bool used = !resource.users.empty();
-    resource.peak_load = either(used, resource.peak_load + change * use.amount * group.lone_speed, 0);
-    resource.level = either(used, resource.level, kInfinity);
-    // A resource that cannot fill, as with one user, needs no solving.
-    const bool may_fill = (change > 0) & (resource.peak_load > resource.capacity);
-    enqueue_if(used & (may_fill | (resource.level < kInfinity) | (resource.model != nullptr)), use.resource);
-  }
+void Sharing::count_members(const Group& group, const Use& use, double change) {
+  Resource& resource = resources_[use.resource];
+  resource.load += change * use.amount * group.speed;
+  if (resource.model || resource.sets_speeds()) enqueue(use.resource);
 }
 
 // Books the progress made at the old speed.
@@ -162,16 +152,11 @@ void Sharing::touch(Group& group, GroupId id, double now) {
   touched_.push_if(!std::exchange(group.touched, true), id);
 }
 
-void Sharing::enqueue_if(bool wanted, ResourceId id) {
-  bool& queued = resources_[id].queued;
-  unsolved_.push_if(wanted & !queued, id);
-  queued |= wanted;
-}
+void Sharing::enqueue(ResourceId id) { unsolved_.push_if(!std::exchange(resources_[id].queued, true), id); }
 
-double Sharing::allowed_speed(const Group& group, ResourceId ignored) const {
+double Sharing::allowed_speed(const Group& group) const {
   double speed = group.top_speed;
-  for (const Use& use : group.uses)
-    speed = std::min(speed, either(use.resource == ignored, kInfinity, resources_[use.resource].level));
+  for (const Use& use : group.uses) speed = std::min(speed, resources_[use.resource].level);
   return speed;
 }
 
@@ -179,12 +164,13 @@ void Sharing::set_speed(GroupId id, double speed, ResourceId cause, double now) 
   Group& group = groups_[id];
   if (std::abs(speed - group.speed) <= kNegligibleChange * speed) return;
   touch(group, id, now);
-  const bool faster = speed > group.speed;
+  const double change = (speed - group.speed) * group.size();
   group.speed = speed;
   for (const Use& use : group.uses) {
-    const Resource& resource = resources_[use.resource];
-    const bool feels = (resource.level < kInfinity) | (faster & (resource.peak_load > resource.capacity));
-    enqueue_if(feels & (use.resource != cause) & (resource.model == nullptr), use.resource);
+    if (use.resource == cause) continue;
+    Resource& resource = resources_[use.resource];
+    resource.load += change * use.amount;
+    if (resource.sets_speeds() && !resource.model) enqueue(use.resource);
   }
 }
 
@@ -195,7 +181,7 @@ double Sharing::level_for_claims(double capacity, double at_least) const {
     double left = capacity;
     double rising = 0;
     for (const auto& [amount, limit] : claims_) {
-      const double stopped = either(limit < level, amount, 0);
+      const double stopped = limit < level ? amount : 0;
       left -= stopped * limit;
       rising += amount - stopped;
     }
@@ -208,36 +194,45 @@ double Sharing::level_for_claims(double capacity, double at_least) const {
 
 void Sharing::find_level(ResourceId id, double now) {
   Resource& resource = resources_[id];
+  resource.level = kInfinity;  // so that the limits are those of everything else
   claims_.clear();
-  double total = 0;
+  double amount = 0;
+  double wanted = 0;
   double least_limit = kInfinity;
   for (const User& user : resource.users) {
     const Group& group = groups_[user.group];
-    const Claim claim{user.amount * static_cast<double>(std::ssize(group.members)), allowed_speed(group, id)};
-    total += claim.amount;
+    const Claim claim{user.amount * group.size(), allowed_speed(group)};
+    amount += claim.amount;
+    wanted += claim.amount * claim.limit;
     least_limit = std::min(least_limit, claim.limit);
     claims_.push(claim);
   }
-  double level = either(resource.peak_load > resource.capacity, resource.capacity / total, kInfinity);
-  if ((least_limit < level) & (level < kInfinity)) level = level_for_claims(resource.capacity, level);
-
+  double level = kInfinity;
+  if (wanted > resource.capacity) {
+    level = resource.capacity / amount;
+    if (least_limit < level) level = level_for_claims(resource.capacity, level);
+  }
+  resource.load = std::min(wanted, resource.capacity);
   resource.level = level;
   for (std::size_t i = 0; i < claims_.size(); ++i) {
     set_speed(resource.users[i].group, std::min(level, claims_[i].limit), id, now);
   }
 }
 
-[[gnu::noinline]] void Sharing::ask_model(ResourceId id, double now) {
+void Sharing::ask_model(ResourceId id, double now) {
   const Resource& resource = resources_[id];
   if (resource.users.empty()) return;
   model_users_.clear();
+  model_speeds_.clear();
   for (const User& user : resource.users) {
     const Group& group = groups_[user.group];
     const auto [exposure, source, law] = group.uses[user.use].standing;
     const double demand = user.amount * group.full_speed;
-    model_users_.insert(model_users_.end(), group.members.size(), {demand, demand * exposure, source, law});
+    for (std::size_t member = 0; member < group.members.size(); ++member) {
+      model_users_.push({demand, demand * exposure, source, law});
+      model_speeds_.push(1);
+    }
   }
-  model_speeds_.assign(model_users_.size(), 1);
   resource.model->relative_speeds(resource.capacity, model_users_, model_speeds_);
 
   std::size_t first_member = 0;
@@ -248,7 +243,7 @@ void Sharing::find_level(ResourceId id, double now) {
     group.uses[user.use].modelled_speed = (share > 0 ? std::min(share, 1.0) : 0) * group.full_speed;
     group.top_speed = group.lone_speed;
     for (const Use& use : group.uses) group.top_speed = std::min(group.top_speed, use.modelled_speed);
-    set_speed(user.group, allowed_speed(group, kNoResource), id, now);
+    set_speed(user.group, allowed_speed(group), id, now);
   }
 }
 

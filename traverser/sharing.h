@@ -25,7 +25,7 @@ class Sharing {
 
   // Forgets the running activities.
   void reset() {
-    if (!agenda_.empty()) close_all_groups();
+    if (!agenda_.empty()) abandon_groups();
     agenda_.clear();
   }
   // Speed is work for each unit of time, and demands are for a speed of 1. Each resource appears once.
@@ -66,6 +66,8 @@ class Sharing {
     double progress = 0;  // the work that a member there from the start had done by `since`
     double since = 0;
     bool touched = false;
+
+    double size() const { return static_cast<double>(std::ssize(members)); }
   };
 
   struct User {
@@ -79,8 +81,16 @@ class Sharing {
     std::shared_ptr<const SlowdownModel> model;
     Buffer<User> users;
     double level = kInfinity;
-    double peak_load = 0;  // if every user ran at its lone speed
+    double load = 0;  // at its users' present speeds
     bool queued = false;
+
+    // Under the default law. Otherwise it has room for what changed, and needs no solving.
+    bool sets_speeds() const { return level < kInfinity || load > capacity; }
+    void fall_idle() {
+      users.clear();
+      level = kInfinity;
+      load = 0;
+    }
   };
 
   // A group on the resource that is finding its level.
@@ -91,12 +101,12 @@ class Sharing {
 
   GroupId group_for(double now, double full_speed, std::span<const Demand> demands);
   GroupId open_group(double now, double full_speed, std::span<const Demand> demands);
-  void close_group(GroupId id);
-  void close_all_groups();
-  void count_members(const Group& group, double change);
+  void close_group(GroupId id, double last_members);
+  void abandon_groups();
+  void count_members(const Group& group, const Use& use, double change);
   void touch(Group& group, GroupId id, double now);
-  void enqueue_if(bool wanted, ResourceId id);
-  double allowed_speed(const Group& group, ResourceId ignored) const;
+  void enqueue(ResourceId id);
+  double allowed_speed(const Group& group) const;
   void set_speed(GroupId id, double speed, ResourceId cause, double now);
   double level_for_claims(double capacity, double at_least) const;
   void find_level(ResourceId id, double now);
@@ -108,8 +118,8 @@ class Sharing {
   Buffer<GroupId> touched_;
   Buffer<ResourceId> unsolved_;
   Buffer<Claim> claims_;
-  std::vector<Usage> model_users_;
-  std::vector<double> model_speeds_;
+  Buffer<Usage> model_users_;
+  Buffer<double> model_speeds_;
 };
 
 }  // namespace canopy::traversal

@@ -41,14 +41,19 @@ struct Range {
   }
 };
 
-struct Activity {
-  double work = 0;   // at a speed of 1
+// What many activities go without. It is kept apart, as page faults are much of a large graph's cost.
+struct Terms {
   double delay = 0;  // a task's release, or a transfer's latency
   std::int64_t priority = 0;
-  Range places;  // a task's PUs, or a transfer's links
   Range demands;
-  bool is_transfer = false;
-  bool started = false;
+};
+
+struct Activity {
+  double work = 0;  // at a speed of 1
+  Range places;     // a task's PUs, or a transfer's links
+  std::uint32_t terms : 30 = 0;
+  std::uint32_t is_transfer : 1 = false;
+  std::uint32_t started : 1 = false;
   std::uint32_t last_edge = kNoEdge;
   std::uint32_t parents = 0;
 
@@ -78,6 +83,7 @@ struct Traverser::State {
 
   Buffer<Activity> activities;
   Buffer<std::uint32_t> places;
+  Buffer<Terms> terms;  // the first stands for none
   Buffer<Demand> demands;
   Buffer<Edge> edges;
   Buffer<ActivityId> started;
@@ -91,6 +97,12 @@ struct Traverser::State {
   Buffer<Demand> running_demands;
 
   ActivityId last_added() const { return static_cast<ActivityId>(activities.size() - 1); }
+
+  std::uint32_t add_terms(Terms added) {
+    if (added.delay == 0 && added.priority == 0 && added.demands.count == 0) return 0;
+    terms.push(added);
+    return static_cast<std::uint32_t>(terms.size() - 1);
+  }
 
   // Those since `first` are of the same activity.
   void add_pu(std::size_t first, PuId pu) {
@@ -120,9 +132,9 @@ struct Traverser::State {
       const double horizon = end_of_instant(now);
       if (sharing.next_end() <= horizon) sharing.take_ended(now, horizon, ended);
       while (timers.first_time() <= horizon) {
-        const ActivityId id = timed[timers.first()];
-        timers.close(timers.first());
-        on_timer(id);
+        const Agenda::Entry timer = timers.first();
+        timers.close(timer);
+        on_timer(timed[timer]);
       }
     }
     timers.clear();
@@ -205,12 +217,13 @@ struct Traverser::State {
 
   void on_parents_ended(ActivityId id) {
     Activity& activity = activities[id];
+    const double delay = terms[activity.terms].delay;
     if (activity.is_transfer) {
       activity.start = now;
-      if (activity.delay == 0) return start_sending(id);
-      set_timer(now + activity.delay, id);
-    } else if (activity.delay > end_of_instant(now)) {
-      set_timer(activity.delay, id);
+      if (delay == 0) return start_sending(id);
+      set_timer(now + delay, id);
+    } else if (delay > end_of_instant(now)) {
+      set_timer(delay, id);
     } else {
       make_ready(id);
     }
@@ -220,7 +233,7 @@ struct Traverser::State {
     const Activity& task = activities[id];
     if (task.places.count == 0) return start_task(id);
     if (task.work == 0) ++waiting_without_work;
-    slots.request({task.priority, now, id, task.places.count, task.places.of(places).data()});
+    slots.request({terms[task.terms].priority, now, id, task.places.count, task.places.of(places).data()});
   }
 
   void start_task(ActivityId id) {
@@ -231,7 +244,7 @@ struct Traverser::State {
     for (const PuId pu : task.places.of(places)) {
       if (pus[pu].always_shared || slots.is_overfull(pu)) running_demands.push({pus[pu].resource, 1});
     }
-    for (const Demand& demand : task.demands.of(demands)) running_demands.push(demand);
+    for (const Demand& demand : terms[task.terms].demands.of(demands)) running_demands.push(demand);
     if (running_demands.empty()) return set_timer(now + task.work, id);
     sharing.begin(now, id, task.work, 1, running_demands);
   }
@@ -249,7 +262,7 @@ struct Traverser::State {
   }
 };
 
-Traverser::Traverser() : state_(std::make_unique<State>()) {}
+Traverser::Traverser() : state_(std::make_unique<State>()) { clear(); }
 Traverser::Traverser(Traverser&&) noexcept = default;
 Traverser& Traverser::operator=(Traverser&&) noexcept = default;
 Traverser::~Traverser() = default;
@@ -269,6 +282,8 @@ void Traverser::clear() {
   State& state = *state_;
   state.activities.clear();
   state.places.clear();
+  state.terms.clear();
+  state.terms.push({});
   state.demands.clear();
   state.edges.clear();
   state.started.clear();
@@ -280,11 +295,10 @@ ActivityId Traverser::add_task(const TaskActivity& task) {
   const std::size_t first_demand = state.demands.size();
   for (const PuId pu : task.pus) state.add_pu(first_pu, pu);
   for (const Demand& demand : task.demands) state.add_demand(state.demands, first_demand, demand);
+  const Terms terms{nanoseconds(task.release), task.priority, Range::since(first_demand, state.demands)};
   state.activities.push({.work = nanoseconds(task.work),
-                         .delay = nanoseconds(task.release),
-                         .priority = task.priority,
                          .places = Range::since(first_pu, state.places),
-                         .demands = Range::since(first_demand, state.demands),
+                         .terms = state.add_terms(terms),
                          .started = task.started});
   state.started.push_if(task.started, state.last_added());
   return state.last_added();
@@ -296,8 +310,8 @@ ActivityId Traverser::add_transfer(const TransferActivity& transfer) {
   for (const ResourceId link : transfer.links) state.places.push(link);
   // Its speed is in bytes a second, so its work is how long it takes at one byte a second.
   state.activities.push({.work = static_cast<double>(transfer.size) * 1e9,
-                         .delay = nanoseconds(transfer.latency),
                          .places = Range::since(first_link, state.places),
+                         .terms = state.add_terms({nanoseconds(transfer.latency)}),
                          .is_transfer = true});
   return state.last_added();
 }

@@ -136,6 +136,29 @@ TEST_F(ByHand, TransfersWaitOutLatencyThenShareLinks) {
   EXPECT_EQ(timeline(), "0-12 0-4 0-3 0-1");
 }
 
+TEST_F(ByHand, ALinkCountsEachTimeItIsCrossedAndAPuOnce) {
+  const ResourceId link = traverser_.add_resource(1e6);
+  const ResourceId boundless = traverser_.add_resource(std::numeric_limits<double>::infinity());
+  const PuId pu = cpu();
+  transfer(0ms, 1000, {link, boundless, link});
+  transfer(1ms, 1000, {boundless});
+  task({pu, pu}, 3ms);
+  EXPECT_EQ(timeline(), "0-2 0-1 0-3");
+}
+
+// All have one speed, so task i ends after the one before by the sum of the demands from i on.
+TEST_F(ByHand, EachEndSpeedsUpManyUnequalUsers) {
+  constexpr int kCount = 100;
+  const ResourceId memory = traverser_.add_resource(1);
+  for (int i = 1; i <= kCount; ++i) task({cpu()}, i * 1ms, {{memory, static_cast<double>(i)}});
+  traverser_.run();
+  Duration expected{};
+  for (int i = 1; i <= kCount; ++i) {
+    expected += (i + kCount) * (kCount - i + 1) / 2 * 1ms;
+    ASSERT_EQ(traverser_.end(i - 1), expected) << "task " << i;
+  }
+}
+
 TEST_F(ByHand, StepsOfNoLengthDoNotCostATaskItsTurn) {
   const PuId contested = cpu();
   const PuId pair = traverser_.add_pu(2);
