@@ -87,7 +87,7 @@ int become_program(void* argument) {
            const_cast<char* const*>(start.environment.data()));
   }
   start.error = errno;
-  _exit(127);
+  return 127;
 }
 
 std::string signal_name(int number) {

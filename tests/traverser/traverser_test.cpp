@@ -5,21 +5,11 @@
 
 #include "hwgraph/hwgraph.h"
 #include "predictors/slowdown.h"
+#include "tests/support/counted_allocations.h"
 #include "tests/support/support.h"
 #include "tests/traverser/plain_solver.h"
 
-namespace {
-std::size_t allocations = 0;
-}
-
-void* operator new(std::size_t size) {
-  ++allocations;
-  void* memory = std::malloc(size);
-  if (memory == nullptr) throw std::bad_alloc();
-  return memory;
-}
-void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, std::size_t) noexcept { std::free(memory); }
+using canopy::test::allocations;
 
 // The linker sends calls of realloc() here.
 void* real_realloc(void* memory, std::size_t size) asm("__real_realloc");

@@ -120,6 +120,7 @@ ByteCount Cluster::size_on_link(sim::NodeId from, sim::NodeId to, const Envelope
 
 void Cluster::on_launch(sim::NodeId node, const Launch& launch, sim::JobPlan& plan) {
   const Task& task = launch.graph->tasks[launch.task];
+  if (keeps_starts) starts.push_back({name(node), task.id, now(), launch});
   if (duration_of) plan.work = duration_of(name(node), task);
   if (setup_of) plan.setup = setup_of(name(node));
   if (task.output == 0 && keeps_starts) {
@@ -128,7 +129,6 @@ void Cluster::on_launch(sim::NodeId node, const Launch& launch, sim::JobPlan& pl
     plan.output = Value(std::move(joined));
   }
   if (amend_plan) amend_plan(task, plan);
-  if (keeps_starts) starts.push_back({name(node), task.id, now(), launch});
 }
 
 void Cluster::on_reply(sim::NodeId, Message&& message) {

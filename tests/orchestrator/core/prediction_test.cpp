@@ -147,7 +147,7 @@ TEST(Prediction, LoadsNoModelAheadOfARunThatItWouldMakeLate) {
   Cluster cluster(alone(kTwoCpus), [](CoreConfig& config) {
     std::ranges::find(config.kinds, "learned", &KindDescriptor::name)->isolated = true;
   });
-  cluster.setup_of = [&](const std::string&) { return cluster.starts.empty() ? 1s : 0s; };
+  cluster.setup_of = [&](const std::string&) { return cluster.starts.size() == 1 ? 1s : 0s; };
   cluster.run("cam", "{deadline: 5s, tasks: [{id: t, kind: learned, pu: cpu0}]}");
   cluster.submit("cam", spin("10ms", "300ms", "pu: cpu1"));
   cluster.submit("cam", spin("10ms", "300ms", "pu: cpu1"));

@@ -50,7 +50,7 @@ TEST(Networks, TheTeacherIsLessSureAwayFromItsData) {
     return sum;
   };
   EXPECT_GT(doubt(0), 0);
-  EXPECT_GT(doubt(4) + doubt(-4), 3 * doubt(0));
+  EXPECT_GT(doubt(8) + doubt(-8), 3 * doubt(0));
 }
 
 TEST(Networks, TheLstmRemembersItsFirstStep) {

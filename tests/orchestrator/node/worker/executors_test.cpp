@@ -6,16 +6,7 @@
 #include "tasks/graph_file.h"
 #include "tasks/training_cost.h"
 #include "tests/orchestrator/node/worker/rig.h"
-
-static thread_local std::size_t allocations = 0;
-
-void* operator new(std::size_t size) {
-  ++allocations;
-  if (void* memory = std::malloc(size)) return memory;
-  throw std::bad_alloc();
-}
-void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, std::size_t) noexcept { std::free(memory); }
+#include "tests/support/counted_allocations.h"
 
 namespace canopy::test {
 namespace {
