@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "base/yaml.h"
 
@@ -76,7 +77,10 @@ Result<std::vector<std::uint32_t>> execution_order(const Graph& graph,
   if (std::ranges::any_of(graph.outputs, [&](std::uint32_t task) { return task >= count; })) {
     return Error("an output names no task");
   }
+  bool parents_come_first = true;
   for (std::uint32_t i = 0; i < count; ++i) {
+    for (const Source& source : graph.tasks[i].after)
+      parents_come_first = parents_come_first && (!source.is_task() || source.index < i);
     if (within_limits(graph.tasks[i], graph)) continue;
     return blame(i, Error("task '{}' has a value that is out of range", graph.tasks[i].id));
   }
@@ -87,9 +91,12 @@ Result<std::vector<std::uint32_t>> execution_order(const Graph& graph,
       return Error("variant '{}' does not match its task, or is out of range", variant.instead.variant);
   }
 
+  std::vector<std::uint32_t> order(parents_come_first ? count : 0);
+  std::iota(order.begin(), order.end(), 0);
+  if (parents_come_first) return order;
+
   enum class Mark : std::uint8_t { unseen, open, done };
   std::vector<Mark> marks(count, Mark::unseen);
-  std::vector<std::uint32_t> order;
   order.reserve(count);
   std::vector<Visit> stack;
   for (std::uint32_t root = 0; root < count; ++root) {

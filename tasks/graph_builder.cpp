@@ -87,6 +87,7 @@ Result<Graph> GraphBuilder::build(const KindCatalog& kinds) const {
     draft.set_objective(objective_);
     draft.set_retries(retries_);
     for (const GraphInput& input : inputs_) draft.add_input(input, std::nullopt);
+    draft.reserve(tasks_.size());
     for (const TaskBuilder& task : tasks_) {
       GraphDraft::Entry entry{.task = task.task_, .params = task.parse_params().value()};
       for (const std::string& name : task.after_) entry.after.push_back({name});

@@ -68,7 +68,14 @@ void GraphDraft::add_input(GraphInput input, const Place& place) {
   graph_.inputs.push_back(std::move(input));
 }
 
-void GraphDraft::add_task(Entry entry) {
+void GraphDraft::reserve(std::size_t tasks) {
+  tasks = std::min(tasks, kMostTasks);
+  graph_.tasks.reserve(tasks);
+  entries_.reserve(tasks);
+  by_name_.reserve(tasks);
+}
+
+void GraphDraft::add_task(Entry&& entry) {
   const Task& task = entry.task;
   if (entries_.size() == kMostTasks) fail(entry.place, fmt::format("more than {} tasks", kMostTasks));
   edges_ += entry.after.size();
@@ -88,7 +95,9 @@ void GraphDraft::add_task(Entry entry) {
   for (const std::string* name : {&task.node, &task.pu, &task.within, &task.needs.pu_class}) {
     if (!name->empty()) check_name(*name, entry.place);
   }
-  entries_.push_back(std::move(entry));
+  graph_.tasks.push_back(std::move(entry.task));
+  entries_.push_back({std::move(entry.after), std::move(entry.place), std::move(entry.params), entry.prepared,
+                      std::move(entry.variants)});
 }
 
 void GraphDraft::add_output(Reference task) { outputs_.push_back(std::move(task)); }
@@ -96,15 +105,14 @@ void GraphDraft::add_output(Reference task) { outputs_.push_back(std::move(task)
 std::vector<std::string> GraphDraft::task_places() const {
   std::vector<std::string> places;
   places.reserve(entries_.size());
-  for (const Entry& entry : entries_) places.push_back(entry.place ? entry.place->place() : "");
+  for (const Notes& entry : entries_) places.push_back(entry.place ? entry.place->place() : "");
   return places;
 }
 
 Graph GraphDraft::finish(const Place& place) && {
-  std::vector<const Entry*> last_reader(entries_.size() + graph_.inputs.size());
-  for (Entry& entry : entries_) resolve_sources(entry, last_reader);
-  graph_.tasks.reserve(entries_.size());
-  for (Entry& entry : entries_) graph_.tasks.push_back(std::move(entry.task));
+  std::vector<const Notes*> last_reader(entries_.size() + graph_.inputs.size());
+  for (std::size_t i = 0; i < entries_.size(); ++i)
+    resolve_sources(entries_[i], graph_.tasks[i], last_reader);
   resolve_outputs();
   for (std::size_t i = 0; i < entries_.size(); ++i) {
     if (!entries_[i].variants.empty()) {
@@ -153,8 +161,8 @@ std::vector<std::string_view> GraphDraft::names() const {
   return names;
 }
 
-void GraphDraft::resolve_sources(Entry& entry, std::vector<const Entry*>& last_reader) const {
-  Task& task = entry.task;
+void GraphDraft::resolve_sources(const Notes& entry, Task& task,
+                                 std::vector<const Notes*>& last_reader) const {
   task.after.reserve(entry.after.size());
   for (const auto& [name, place, size] : entry.after) {
     const auto known = by_name_.find(name);
@@ -164,7 +172,7 @@ void GraphDraft::resolve_sources(Entry& entry, std::vector<const Entry*>& last_r
                               suggestion(name, names())));
     }
     const Source& source = known->second;
-    const Entry*& reader = last_reader[source.index + (source.is_task() ? 0 : entries_.size())];
+    const Notes*& reader = last_reader[source.index + (source.is_task() ? 0 : entries_.size())];
     if (reader == &entry) fail(place, fmt::format("task '{}' comes after '{}' twice", task.id, name));
     reader = &entry;
     task.after.push_back({source.from, source.index, size});
@@ -194,7 +202,7 @@ void GraphDraft::resolve_outputs() {
   }
 }
 
-void GraphDraft::prepare(const Entry& entry, Task& task) {
+void GraphDraft::prepare(const Notes& entry, Task& task) {
   if (entry.params) {
     if (!entry.params->is_map()) entry.params->fail("params must be a map of keys and values");
     task.params = entry.params->json();
@@ -216,7 +224,7 @@ void GraphDraft::prepare(const Entry& entry, Task& task) {
   fail(entry.place, fmt::format("task '{}': {}", task.id, cause));
 }
 
-void GraphDraft::prepare_variants(Entry& entry, std::uint32_t index) {
+void GraphDraft::prepare_variants(Notes& entry, std::uint32_t index) {
   Task& task = graph_.tasks[index];
   const std::vector<Source> after = task.after;
   const std::size_t others = graph_.variants.size();

@@ -54,25 +54,35 @@ class GraphDraft {
   void set_objective(Objective objective) { graph_.objective = objective; }
   void set_retries(const Retries& retries) { graph_.retries = retries; }
   void add_input(GraphInput input, const Place& place);
-  void add_task(Entry entry);
+  void reserve(std::size_t tasks);
+  void add_task(Entry&& entry);
   void add_output(Reference task);
   std::vector<std::string> task_places() const;
   // `place` stands for the graph as a whole.
   Graph finish(const Place& place) &&;
 
  private:
+  // What is left of an entry once its task is in the graph.
+  struct Notes {
+    std::vector<Reference> after;
+    Place place;
+    std::optional<Yaml> params;
+    bool prepared = false;
+    std::vector<Alternative> variants;
+  };
+
   void declare(const std::string& name, Source source, const Place& place);
   void check_kind(const Entry& entry) const;
   std::vector<std::string_view> names() const;
-  void resolve_sources(Entry& entry, std::vector<const Entry*>& last_reader) const;
+  void resolve_sources(const Notes& entry, Task& task, std::vector<const Notes*>& last_reader) const;
   void resolve_outputs();
-  void prepare(const Entry& entry, Task& task);
-  void prepare_variants(Entry& entry, std::uint32_t index);
+  void prepare(const Notes& entry, Task& task);
+  void prepare_variants(Notes& entry, std::uint32_t index);
   void inherit_confinement(const std::vector<std::uint32_t>& order);
 
   const KindCatalog& kinds_;
   Graph graph_;
-  std::vector<Entry> entries_;
+  std::vector<Notes> entries_;
   std::vector<Reference> outputs_;
   std::unordered_map<std::string, Source> by_name_;
   std::size_t edges_ = 0;

@@ -160,7 +160,9 @@ void read_own_format(const Yaml& document, GraphDraft& draft) {
   if (const auto inputs = document.find("inputs")) read_inputs(*inputs, draft);
   const Yaml tasks = document.at("tasks");
   if (!tasks.is_list()) tasks.fail("'tasks' must be a list, with a '-' before each task");
-  for (const Yaml& task : tasks.items()) draft.add_task(read_task(task));
+  const std::vector<Yaml> items = tasks.items();
+  draft.reserve(items.size());
+  for (const Yaml& task : items) draft.add_task(read_task(task));
   for (auto& output : read_references(document.find("outputs"))) draft.add_output(std::move(output));
 }
 
