@@ -66,3 +66,4 @@ canopy_library(core
   PRIVATE canopy_evolution_protocol)
 # The pieces are small and call each other for every task: together they compile faster and inline better.
 set_target_properties(canopy_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)
+target_compile_options(canopy_core PRIVATE $<$<CONFIG:Release>:-O3>)

@@ -14,6 +14,9 @@ constexpr Duration kLongestAllowance = 2s;
 constexpr Duration kUsualLoadTime = 50ms;
 // A run with this long to go, such as a stream's warm-up, can wait for a GPU to load.
 constexpr Duration kTimeToTryGpu = 20s;
+// Two executors that end shorter jobs than this only wait for each other, so such jobs keep to one.
+constexpr Duration kShortestToSpread = 2us;
+constexpr Duration kTimeToWakeExecutor = 50us;
 // Activities that one admission may put before the Traverser while it looks for a better mapping.
 constexpr std::uint64_t kEffortLimit = 50'000;
 
@@ -22,6 +25,10 @@ bool is_as_its_node_says(const Job& job) {
   const Task& task = job.task();
   return !task.time && task.time_by_class.empty() && job.shape.declared &&
          job.typical <= *job.shape.declared * 5 / 4 && job.bound <= *job.shape.declared * 7 / 4;
+}
+
+bool is_tiny(const Option& option) {
+  return !option.uncertain() && option.estimate->typical < kShortestToSpread;
 }
 
 // Such as the source of a frame whose other tasks go elsewhere.
@@ -54,35 +61,44 @@ std::optional<Placement> Admission::admit(Part& part, std::vector<Candidate>& ca
     admitted = plan(part, 1, too_late_on_idle_pu_);
     if (!admitted) candidates_ = std::move(first_verdicts);
   }
-  auto chosen = jobs_.begin();
-  for (Candidate& candidate : candidates_) {
-    // The Traverser's figure takes the place of the one that only ranked.
-    if (admitted && candidate.verdict == Verdict::chosen) {
-      chosen =
-          std::find_if(chosen, jobs_.end(), [&](const Job* job) { return job->task().id == candidate.task; });
-      if (candidate.predicted)
-        candidate.predicted =
-            (*chosen)->end + (*chosen)->return_time - part.reply_margin - part.offer.release;
-    }
-    if (admitted || (candidate.verdict != Verdict::chosen && candidate.verdict != Verdict::slower)) {
-      note(candidates, std::move(candidate));
-    }
-  }
+  pass_on_candidates(part, admitted, candidates);
   if (binding) claims_.renew(part, admitted);
   if (!admitted) return std::nullopt;
   if (binding) estimator_.admitted(part, doubting_);
   return placement(part);
 }
 
+void Admission::pass_on_candidates(const Part& part, bool admitted, std::vector<Candidate>& candidates) {
+  if (!admitted)
+    std::erase_if(candidates_,
+                  [](const Candidate& candidate) { return candidate.verdict <= Verdict::slower; });
+  auto chosen = jobs_.begin();
+  for (Candidate& candidate : candidates_) {
+    if (candidate.verdict != Verdict::chosen || !candidate.predicted) continue;
+    // The Traverser's figure takes the place of the one that only ranked.
+    chosen =
+        std::find_if(chosen, jobs_.end(), [&](const Job* job) { return job->task().id == candidate.task; });
+    candidate.predicted = (*chosen)->end + (*chosen)->return_time - part.reply_margin - part.offer.release;
+  }
+  if (candidates.empty()) return candidates.swap(candidates_);
+  for (Candidate& candidate : candidates_) note(candidates, std::move(candidate));
+}
+
+std::span<const Option> Admission::options_of(const Job& job) {
+  if (std::exchange(asked_about_, &job) != &job) options_ = estimator_.options(job, doubting_);
+  return options_;
+}
+
 bool Admission::plan(Part& part, double slack_used, bool doubting) {
   doubting_ = doubting;
-  set_priorities(part, slack_used, doubting);
+  asked_about_ = nullptr;
+  set_priorities(part, slack_used);
   // The quick mapping is nearly always right. It is blind to shared resources and to blocking, so if the
   // Traverser turns it down, each job is tried on each PU.
   return (jobs_.size() > 1 && map_jobs(false)) || map_jobs(true);
 }
 
-void Admission::set_priorities(Part& part, double slack_used, bool doubting) {
+void Admission::set_priorities(Part& part, double slack_used) {
   const Instant deadline = part.offer.release + *part.graph().deadline;
   std::size_t uncertain_jobs = 0;
   std::size_t most_pus = 1;
@@ -92,7 +108,7 @@ void Admission::set_priorities(Part& part, double slack_used, bool doubting) {
   jobs_.clear();
   for (const std::uint32_t index : part.order) {
     Job& job = *jobs_.emplace_back(&part.jobs[index]);
-    const auto options = estimator_.options(job, doubting);
+    const auto options = options_of(job);
     job.bound = kForever;
     for (const Option& option : options)
       job.bound = std::min(job.bound, option.estimate.value_or(Estimate{}).bound);
@@ -121,8 +137,8 @@ void Admission::set_priorities(Part& part, double slack_used, bool doubting) {
   const double share = kSlackForUncertainJobs * std::max(part.offer.slack_share, 0.25) /
                        static_cast<double>(std::max<std::size_t>(uncertain_jobs, 1));
   allowance_ = std::clamp(scaled(slack, share), Duration::zero(), kLongestAllowance);
-  if (jobs_.size() > 1)
-    std::ranges::stable_sort(jobs_, {}, [](const Job* job) { return job->priority - job->bound; });
+  const auto latest_start = [](const Job* job) { return job->priority - job->bound; };
+  if (!std::ranges::is_sorted(jobs_, {}, latest_start)) std::ranges::stable_sort(jobs_, {}, latest_start);
 }
 
 bool Admission::map_jobs(bool checking_each) {
@@ -153,7 +169,9 @@ bool Admission::map_jobs(bool checking_each) {
     }
     if (choice == choices_.size()) return false;
     finish_[job.index] = choices_[choice].finish;
-    for (const std::uint32_t pu : job.pus) free_at_[pu] = choices_[choice].finish;
+    if (checking_each || !is_tiny(*choices_[choice].option)) {
+      for (const std::uint32_t pu : job.pus) free_at_[pu] = choices_[choice].finish;
+    }
     note_choices(job, choice);
   }
   return true;
@@ -168,36 +186,35 @@ void Admission::rank(const Job& job) {
     ready = finish_[source.index];
     awake = job.part->jobs[source.index].pus[0];
   }
+  const std::optional<std::uint32_t> bound_to = bound_to_[job.index];
+  const bool saves_energy = job.part->graph().objective == Objective::energy;
   choices_.clear();
-  for (const Option& option : estimator_.options(job, doubting_)) {
+  for (const Option& option : options_of(job)) {
+    const std::uint32_t pu = option.pu;
     const Duration time =
         option.estimate
             ? option.estimate->typical + (option.cold ? option.load_time.value_or(kUsualLoadTime) : 0ms)
             : allowance_;
-    choices_.push_back(
-        {option, std::min(std::max(ready, free_at_[option.pu]) + time, context_.now + kForever)});
-  }
-  const std::optional<std::uint32_t> bound_to = bound_to_[job.index];
-  const bool saves_energy = job.part->graph().objective == Objective::energy;
-  std::ranges::sort(choices_, {}, [&](const Choice& choice) {
-    const std::uint32_t pu = choice.option.pu;
+    const Instant finish = std::min(std::max(ready, free_at_[pu]) + time, context_.now + kForever);
+    Duration rank = finish - context_.now + (pu != awake && is_tiny(option) ? kTimeToWakeExecutor : 0us);
+    if (saves_energy && option.estimate)
+      rank = energy_rank(rank, expected_energy(schedule_.meter(), pu, option.estimate->typical));
+    if (option.promising && job.due - context_.now > kTimeToTryGpu) rank -= 2 * kForever;
+    if (pu == bound_to) rank = Duration::min();
     const bool displaces = schedule_.pus()[pu].background_running != nullptr;
-    const std::optional<Estimate>& estimate = choice.option.estimate;
-    const Duration time = choice.finish - context_.now;
-    const Duration rank = saves_energy && estimate
-                              ? energy_rank(time, expected_energy(schedule_.meter(), pu, estimate->typical))
-                              : time;
-    const bool is_tried = choice.option.promising && job.due - context_.now > kTimeToTryGpu;
-    return std::tuple(bound_to && pu != bound_to, !is_tried, rank, displaces, pu != awake, pu);
-  });
+    choices_.push_back(
+        {&option, finish, rank, (displaces ? 2ULL << 32 : 0) + (pu != awake ? 1ULL << 32 : 0) + pu});
+  }
+  std::ranges::sort(choices_, {},
+                    [](const Choice& choice) { return std::pair(choice.rank, choice.tie_break); });
   if (bound_to) choices_.resize(std::min<std::size_t>(choices_.size(), job.task().needs.cores));
 }
 
 void Admission::assign(Job& job, std::size_t choice) {
-  const Option& option = choices_[choice].option;
+  const Option& option = *choices_[choice].option;
   job.pus.assign(1, option.pu);
   for (std::size_t next = 1; job.pus.size() < job.task().needs.cores; ++next) {
-    job.pus.push_back(choices_[(choice + next) % choices_.size()].option.pu);
+    job.pus.push_back(choices_[(choice + next) % choices_.size()].option->pu);
   }
   job.shape = option.shape;
   job.slowness = option.slowness;
@@ -220,14 +237,17 @@ Candidate Admission::candidate(const Job& job, Verdict verdict) const {
 }
 
 void Admission::note_choices(const Job& job, std::size_t chosen) {
+  constexpr std::size_t kMostNoted = kMostCandidates / 2;
+  if (candidates_.empty()) candidates_.reserve(std::min(jobs_.size() * choices_.size(), kMostNoted));
   // Those before `chosen` were tried, and noted when they failed.
-  for (std::size_t i = chosen; i < choices_.size() && candidates_.size() < kMostCandidates / 2; ++i) {
-    Candidate entry = candidate(job, i == chosen ? Verdict::chosen : Verdict::slower);
-    entry.pu = schedule_.pus()[choices_[i].option.pu].name;
-    if (choices_[i].option.estimate)
+  for (std::size_t i = chosen; i < choices_.size() && candidates_.size() < kMostNoted; ++i) {
+    const Option* option = choices_[i].option;
+    Candidate& entry =
+        candidates_.emplace_back(job.task().id, context_.config.name, schedule_.pus()[option->pu].name,
+                                 i == chosen ? Verdict::chosen : Verdict::slower);
+    if (option->estimate)
       entry.predicted =
           choices_[i].finish + job.return_time - job.part->reply_margin - job.part->offer.release;
-    candidates_.push_back(std::move(entry));
   }
 }
 

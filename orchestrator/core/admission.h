@@ -21,18 +21,22 @@ class Admission {
 
  private:
   struct Choice {
-    Option option;
+    const Option* option;
     Instant finish;  // a quick figure that only ranks
+    Duration rank;
+    std::uint64_t tie_break;
   };
 
   bool plan(Part& part, double slack_used, bool doubting);
-  void set_priorities(Part& part, double slack_used, bool doubting);
+  void set_priorities(Part& part, double slack_used);
   bool map_jobs(bool checking_each);
+  std::span<const Option> options_of(const Job& job);
   void rank(const Job& job);
   void assign(Job& job, std::size_t choice);
   void note_choices(const Job& job, std::size_t chosen);
   bool acceptable(std::span<Job* const> planned);
   Candidate candidate(const Job& job, Verdict verdict) const;
+  void pass_on_candidates(const Part& part, bool admitted, std::vector<Candidate>& candidates);
   Duration load_overrun(const Job& job) const;
   Duration wait_of(const Job& job) const;
   Placement placement(Part& part);
@@ -53,6 +57,8 @@ class Admission {
   std::vector<Instant> finish_;
   std::vector<Instant> bound_end_;
   std::vector<Instant> free_at_;
+  const Job* asked_about_ = nullptr;
+  std::span<const Option> options_;  // of that job
   std::vector<Choice> choices_;
   std::vector<Candidate> candidates_;
   std::array<std::optional<std::vector<Endangered>>, 2> endangered_already_;

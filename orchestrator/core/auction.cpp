@@ -36,12 +36,12 @@ void Auction::send(const Run& run, Offer&& offer, std::optional<FirstChoice> fir
   if (first) {
     sent_first_.emplace(offer.part, std::pair(offer, first->lead));
     offer.directed = std::move(first->route);
-    context_.loopback.emplace_back(std::move(offer));
+    context_.loopback.push(std::move(offer));
     return;
   }
   // A route that was learned may come to lead out of the subtree that confines a run.
   if (!wants_bids(offer) && (!offer.cadence.reserved || run.confined)) {
-    context_.loopback.emplace_back(std::move(offer));
+    context_.loopback.push(std::move(offer));
     return;
   }
   if (favourites_.size() >= kMostFavourites)
@@ -66,13 +66,13 @@ void Auction::ask_for_bids(const Run& run, const Offer& offer, std::uint64_t key
   inquiry.part = context_.new_id();
   inquiry.mode = Offer::Mode::bid;
   inquiries_.emplace(inquiry.part, Inquiry{key, run.on_cold});
-  context_.loopback.emplace_back(std::move(inquiry));
+  context_.loopback.push(std::move(inquiry));
 }
 
 void Auction::dispatch(std::uint64_t key, Offer&& offer) {
   offer.directed = favourites_[key].route;
   sent_.emplace(offer.part, Sent{key, offer});
-  context_.loopback.emplace_back(std::move(offer));
+  context_.loopback.push(std::move(offer));
 }
 
 bool Auction::take(Answer& answer) {

@@ -71,7 +71,7 @@ bool Backlog::vet_next(Run& run) {
   offer.mode = Offer::Mode::bid;
   ledger_.open(run, run.to_vet.back(), offer);
   run.to_vet.pop_back();
-  context_.loopback.emplace_back(std::move(offer));
+  context_.loopback.push(std::move(offer));
   return true;
 }
 
@@ -273,7 +273,7 @@ bool Backlog::stays_here(const Lane& lane, Offer& offer, Duration round_trip) {
 
 void Backlog::send_away(Lane& lane, Run& run, std::uint32_t task, Offer&& offer) {
   lane.away = ledger_.open(run, task, offer).serial;
-  context_.loopback.emplace_back(std::move(offer));
+  context_.loopback.push(std::move(offer));
 }
 
 void Backlog::start(OwnedPart& part, Placement&& placement) {

@@ -50,7 +50,7 @@ bool Clients::refuse_past_limit(PeerId id, const Message& request) {
   const Limits& limits = context_.config.limits;
   const auto* submit = std::get_if<Submit>(&request);
   std::optional<std::string> passed;
-  if (!clients_[id].requests.admits(context_.now, limits.client_rate)) {
+  if (id != kOwnProgram && !clients_[id].requests.admits(context_.now, limits.client_rate)) {
     passed = fmt::format("has a rate limit of {} requests a second from one client", limits.client_rate);
   } else if (submit != nullptr) {
     passed = size_passed(limits, *submit->graph, submit->inputs, &Value::size);
@@ -104,13 +104,13 @@ void Clients::on_request(PeerId id, Message&& request) {
     clients_[id].watching = true;
     update_watching();
   } else if (std::holds_alternative<Hello>(request)) {
-    clients_[id];
+    clients_.try_emplace(id);
     welcome(id);
   }
 }
 
 Detached::Respond Clients::respond_to(PeerId id, std::uint64_t tag) {
-  clients_[id];
+  clients_.try_emplace(id);
   return [this, id, tag](Message&& reply) {
     std::visit(
         [&](auto& content) {
@@ -123,7 +123,7 @@ Detached::Respond Clients::respond_to(PeerId id, std::uint64_t tag) {
 
 void Clients::attach(PeerId id, const Attach& request) {
   if (detached_.is_kept(request.run)) return detached_.read_report(request.run, respond_to(id, request.tag));
-  clients_[id];
+  clients_.try_emplace(id);
   const auto has_the_run = [&](const auto& client) {
     return std::ranges::any_of(client.second.runs,
                                [&](const auto& run) { return run.second == request.run; });

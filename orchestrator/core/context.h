@@ -3,11 +3,12 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
-#include <deque>
-#include <string_view>
 #include <vector>
 
+#include "orchestrator/core/arithmetic.h"
 #include "orchestrator/core/core.h"
+#include "orchestrator/core/keys.h"
+#include "orchestrator/core/loopback.h"
 #include "orchestrator/core/recorder.h"
 #include "orchestrator/core/timers.h"
 
@@ -20,9 +21,7 @@ struct Context {
   CoreConfig config;
   Instant now;
   std::vector<Effect>* effects = nullptr;
-  // Messages from this node to itself. An owner and a host speak the same way whether or not they are one
-  // node.
-  std::deque<Message> loopback;
+  Loopback loopback;  // an owner and a host speak the same way whether or not they are one node
   Timers timers;
   std::uint64_t last_serial = 0;
   Recorder recorder;
@@ -40,31 +39,9 @@ struct Context {
   void send(PeerId peer, Message&& message) { emit(Send{peer, {std::move(message), config.incarnation}}); }
 };
 
-// FNV-1a. Profiles are stored under these hashes, so they must not change between builds.
-constexpr std::uint64_t stable_hash(std::string_view text, std::uint64_t seed = 0xcbf29ce484222325) {
-  for (const char letter : text) seed = (seed ^ static_cast<std::uint8_t>(letter)) * 0x100000001b3;
-  return seed;
-}
-
-constexpr std::uint64_t combine(std::uint64_t first, std::uint64_t second) {
-  const std::uint64_t mixed = (first ^ (first >> 31)) * 0x9e3779b97f4a7c15 + second;
-  return (mixed ^ (mixed >> 29)) * 0xbf58476d1ce4e5b9;
-}
-
 struct PartIdHash {
   std::size_t operator()(const PartId& id) const noexcept { return id.owner + id.serial; }
 };
-
-inline Duration scaled(Duration time, double factor) { return from_seconds(to_seconds(time) * factor); }
-
-inline Duration transfer_time(ByteCount size, std::optional<BytesPerSecond> bandwidth) {
-  return bandwidth ? from_seconds(static_cast<double>(size) / *bandwidth) : Duration::zero();
-}
-
-inline std::optional<BytesPerSecond> narrowest(std::optional<BytesPerSecond> first,
-                                               std::optional<BytesPerSecond> second) {
-  return first && (!second || *first < *second) ? first : second;
-}
 
 // How many values one message asks for again.
 inline constexpr std::size_t kMostAskedAgain = 16;

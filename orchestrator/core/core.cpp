@@ -283,7 +283,7 @@ struct Core::State {
       if (context.loopback.empty()) runs.place_background_tasks();
       if (context.loopback.empty()) return;
       deliver({}, std::move(context.loopback.front()));
-      context.loopback.pop_front();
+      context.loopback.pop();
     }
     resumption.set(context.timers, context.now + 50us, [] {});
   }

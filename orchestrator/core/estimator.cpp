@@ -10,7 +10,6 @@
 namespace canopy {
 namespace {
 
-// These tables hold only what can be learned again, so a full one starts afresh.
 constexpr std::size_t kMostRemembered = 4096;
 constexpr std::uint32_t kRefusalsBeforeDoubt = 8;
 constexpr Duration kStretchShelfLife = 2s;
@@ -20,13 +19,20 @@ constexpr Duration kLongestPatience = 10min;
 constexpr Duration kTimeToFallAsleep = 100us;
 constexpr Duration kPauseAfterFailureOnGpu = 1min;
 
-bool suits(const PuQueue& pu, const Task& task, const KindDescriptor& kind) {
+// The same for all PUs of one model.
+bool class_suits(const PuQueue& pu, const Task& task, const KindDescriptor& kind) {
   // An exact kind's time is its work, so it cannot run on a class for which it has none.
   if (kind.time_is_exact && !task.time_by_class.empty() && !task.time_on(pu.pu_class)) return false;
-  if (pu.is_cuda && task.needs.cores > 1) return false;
-  return pu.has_executor && (task.pu.empty() || task.pu == pu.name) &&
-         (task.needs.pu_class.empty() || task.needs.pu_class == pu.pu_class) &&
+  return (task.needs.pu_class.empty() || task.needs.pu_class == pu.pu_class) &&
          std::ranges::find(kind.pu_classes, pu.pu_class) != kind.pu_classes.end();
+}
+
+bool may_use(const PuQueue& pu, const Task& task) {
+  return pu.has_executor && (task.pu.empty() || task.pu == pu.name) && !(pu.is_cuda && task.needs.cores > 1);
+}
+
+bool suits(const PuQueue& pu, const Task& task, const KindDescriptor& kind) {
+  return may_use(pu, task) && class_suits(pu, task, kind);
 }
 
 ByteCount room_for(const Task& task, const CoreConfig& config) {
@@ -34,11 +40,7 @@ ByteCount room_for(const Task& task, const CoreConfig& config) {
                         : config.memory;
 }
 
-bool loads_something(const Job& job) {
-  return job.kind->isolated || std::ranges::any_of(job.task().after, [&](const Source& source) {
-           return !source.is_task() && job.part->graph().inputs[source.index].resident;
-         });
-}
+bool loads_something(const Job& job) { return job.kind->isolated || job.reads_resident_input(); }
 
 // Every kind with code for a GPU runs in that GPU's worker.
 bool loads_on(const PuQueue& pu, const Job& job) { return pu.is_cuda && !job.kind->time_is_exact; }
@@ -53,6 +55,9 @@ std::uint64_t stretch_key(const TaskShape& shape, const Schedule& schedule) {
   return combine(shape.key + schedule.pus()[shape.pu].model,
                  std::bit_width(static_cast<std::uint64_t>(shape.declared->count())));
 }
+
+// What is learned of an exact kind is how busy the machine is, and that is soon out of date.
+bool is_stale(Duration age, const TaskShape& shape) { return age > kStretchShelfLife + *shape.declared; }
 
 TaskShape loading_of(const TaskShape& shape) {
   return {.key = combine(shape.key, stable_hash("load")), .pu = shape.pu};
@@ -109,9 +114,9 @@ std::optional<std::string> Estimator::obstacle(const Task& task, bool from_peer)
     return fmt::format("has no {}{}", std::ranges::any_of(pus, matches) ? "executor for its " : "", what);
   };
   const KindDescriptor* kind = find_kind(task.kind);
-  const auto suitable =
-      kind == nullptr ? 0
-                      : std::ranges::count_if(pus, [&](const PuQueue& pu) { return suits(pu, task, *kind); });
+  std::uint32_t suitable = 0;
+  for (auto pu = pus.begin(); kind != nullptr && pu != pus.end() && suitable < task.needs.cores; ++pu)
+    suitable += suits(*pu, task, *kind) ? 1 : 0;
   if (suitable == 0) {
     if (!task.needs.pu_class.empty()) {
       const auto of_class = [&](const PuQueue& pu) { return pu.pu_class == task.needs.pu_class; };
@@ -185,46 +190,57 @@ void Estimator::describe(Part& part) const {
   part.sort = combine(part.sort, std::bit_width(first_time));
 }
 
-std::span<const Option> Estimator::options(const Job& job, bool doubting) {
+Option Estimator::estimate_on(std::uint32_t index, const Job& job, bool doubting) {
+  const PuQueue& pu = schedule_.pus()[index];
   const Task& task = job.task();
   const bool exact = job.kind->time_is_exact;
+  Option option{index,
+                {lane_key(job), exact ? 0 : job.input_size,
+                 fallbacks_.time_of(*job.kind, task, pu.pu_class, pu.operators), exact,
+                 job.part->graph().confidence, index, job.key, &task}};
+  if (exact && !option.shape.declared) option.shape.declared = Duration::zero();
+  if (exact && (doubting || stretch_is_stale(option.shape))) {
+    option.estimate = predictor_.predict({.declared = option.shape.declared,
+                                          .declared_is_exact = true,
+                                          .confidence = option.shape.confidence});
+  } else if (!doubting) {
+    option.estimate = predictor_.predict(option.shape);
+  }
+  return option;
+}
+
+std::span<const Option> Estimator::options(const Job& job, bool doubting) {
+  const Task& task = job.task();
   const bool can_be_cold = loads_something(job);
-  const std::uint64_t key = lane_key(job);
   options_.clear();
   passed_over_.reset();
+  std::optional<std::uint64_t> model;
+  std::optional<Option> of_model;
   for (std::uint32_t index = 0; index < schedule_.pus().size(); ++index) {
     const PuQueue& pu = schedule_.pus()[index];
-    if (pu.drained || !suits(pu, task, *job.kind) || (pu.gpu_memory && is_passed_by(pu, job))) continue;
-    Option option{
-        index,
-        {key, exact ? 0 : job.input_size, fallbacks_.time_of(*job.kind, task, pu.pu_class, pu.operators),
-         exact, job.part->graph().confidence, index, job.key, &task}};
-    if (exact && !option.shape.declared) option.shape.declared = Duration::zero();
-    if (!options_.empty() && schedule_.pus()[options_.back().pu].model == pu.model) {
-      option.estimate = options_.back().estimate;
-    } else if (exact && (doubting || stretch_is_stale(option.shape))) {
-      option.estimate = predictor_.predict({.declared = option.shape.declared,
-                                            .declared_is_exact = true,
-                                            .confidence = option.shape.confidence});
-    } else if (!doubting) {
-      option.estimate = predictor_.predict(option.shape);
+    if (pu.drained || !may_use(pu, task) || (pu.gpu_memory && is_passed_by(pu, job))) continue;
+    if (model != pu.model) {
+      model = pu.model;
+      of_model.reset();
+      if (class_suits(pu, task, *job.kind)) of_model = estimate_on(index, job, doubting);
     }
-    option.cold = (can_be_cold || loads_on(pu, job)) && !pu.warm.contains(key);
-    option.promising = option.cold && pu.is_cuda && job.kind->isolated;
-    if (option.cold && job.part->offer.warm_only && job.instance == 0) {
-      if (!passed_over_ || (option.promising && !schedule_.pus()[*passed_over_].is_cuda))
-        passed_over_ = index;
-    } else {
-      options_.push_back(option);
+    if (!of_model) continue;
+    const bool cold = (can_be_cold || loads_on(pu, job)) && !pu.warm.contains(of_model->shape.key);
+    const bool promising = cold && pu.is_cuda && job.kind->isolated;
+    if (cold && job.part->offer.warm_only && job.instance == 0) {
+      if (!passed_over_ || (promising && !schedule_.pus()[*passed_over_].is_cuda)) passed_over_ = index;
+      continue;
     }
-  }
-  for (Option& option : options_) {
-    if (const auto load = option.cold ? predictor_.predict(loading_of(option.shape)) : std::nullopt)
+    Option& option = options_.emplace_back(*of_model);
+    option.pu = option.shape.pu = index;
+    option.cold = cold;
+    option.promising = promising;
+    if (const auto load = cold ? predictor_.predict(loading_of(option.shape)) : std::nullopt)
       option.load_time = load->typical;
-    if (!doubting && option.estimate) option.slowness = slowness_.of(option.pu);
-    if (option.slowness == 1) continue;
+    if (doubting || !option.estimate) continue;
+    option.slowness = slowness_.of(index);
     for (Duration* time : {&option.estimate->typical, &option.estimate->bound})
-      *time = std::min(scaled(*time, option.slowness), kForever);
+      *time = scaled(*time, option.slowness);
   }
   return options_;
 }
@@ -259,10 +275,9 @@ bool Estimator::is_passed_by(const PuQueue& gpu, const Job& job) const {
                          }) >= job.task().needs.cores;
 }
 
-// What is learned of an exact kind is how busy the machine is, and that is soon out of date.
 bool Estimator::stretch_is_stale(const TaskShape& shape) const {
   const auto seen = stretch_seen_.find(stretch_key(shape, schedule_));
-  return seen == stretch_seen_.end() || context_.now - seen->second > kStretchShelfLife + *shape.declared;
+  return seen == stretch_seen_.end() || is_stale(context_.now - seen->second, shape);
 }
 
 bool Estimator::is_asleep(std::uint32_t pu, Instant when) const {
@@ -289,8 +304,7 @@ void Estimator::learn(const Job& job, const Finished& finished) {
   PuQueue& pu = schedule_.pus()[job.pus[0]];
   if (pu.is_cuda && !pu.warm.contains(lane_key(job)) &&
       (finished.status == Status::failed || finished.status == Status::crashed)) {
-    if (failed_to_load_on_gpu_.size() > kMostRemembered) failed_to_load_on_gpu_.clear();
-    failed_to_load_on_gpu_[job.key] = context_.now;
+    with_room(failed_to_load_on_gpu_, kMostRemembered)[job.key] = context_.now;
   }
   // A GPU's worker outlives a slot that is given up.
   const bool lost_worker =
@@ -332,26 +346,26 @@ void Estimator::learn(const Job& job, const Finished& finished) {
                        finished.status != Status::crashed && alone > job.bound;
   if (finished.status == Status::ok || overran) {
     if (job.kind->time_is_exact) {
-      if (stretch_seen_.size() > kMostRemembered) stretch_seen_.clear();
-      if (stretch_is_stale(job.shape)) predictor_.doubt(job.shape);
-      stretch_seen_[stretch_key(job.shape, schedule_)] = context_.now;
+      const auto [seen, is_new] =
+          with_room(stretch_seen_, kMostRemembered).try_emplace(stretch_key(job.shape, schedule_));
+      if (is_new || is_stale(context_.now - seen->second, job.shape)) predictor_.doubt(job.shape);
+      seen->second = context_.now;
     }
     if (on_deadline && job.typical && !job.cold)
       slowness_.observe(job.pus[0], scaled(*job.typical, 1 / job.slowness), alone);
-    predictor_.observe(job.shape, job.slowness == 1 ? alone : scaled(alone, 1 / job.slowness));
+    predictor_.observe(job.shape, scaled(alone, 1 / job.slowness));
   }
 
   if (finished.status == Status::ok && !job.kind->time_is_exact && !job.kind->output) {
-    if (output_sizes_.size() > kMostRemembered) output_sizes_.clear();
-    output_sizes_[output_key(job)] = finished.output.size();
+    with_room(output_sizes_, kMostRemembered)[output_key(job)] = finished.output.size();
     predictor_.observe_output(job.shape, finished.output.size());
   }
 }
 
 bool Estimator::time_to_doubt(const Part& part, bool test_may_be_late) {
-  if (refusals_.size() > kMostRemembered) refusals_.clear();
-  Refusals& refusals =
-      refusals_.try_emplace(part_key(part), Refusals{context_.now, kFirstPatience}).first->second;
+  Refusals& refusals = with_room(refusals_, kMostRemembered)
+                           .try_emplace(part_key(part), Refusals{context_.now, kFirstPatience})
+                           .first->second;
   if (++refusals.count < kRefusalsBeforeDoubt || context_.now - refusals.since < refusals.patience)
     return false;
   // Another node may be serving these runs. A test then spends a quarter of the misses that they allow.

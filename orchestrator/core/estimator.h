@@ -85,6 +85,7 @@ class Estimator {
   };
 
   ByteCount memory_of(const Task& task, const KindDescriptor& kind) const;
+  Option estimate_on(std::uint32_t index, const Job& job, bool doubting);
   bool is_passed_by(const PuQueue& gpu, const Job& job) const;
   bool stretch_is_stale(const TaskShape& shape) const;
   bool is_asleep(std::uint32_t pu, Instant when) const;

@@ -8,11 +8,7 @@
 namespace canopy {
 namespace {
 
-bool shares_a_model(const Job& job) {
-  return !job.part->is_background() && std::ranges::any_of(job.task().after, [&](const Source& source) {
-    return !source.is_task() && job.part->graph().inputs[source.index].resident;
-  });
-}
+bool shares_a_model(const Job& job) { return !job.part->is_background() && job.reads_resident_input(); }
 
 }  // namespace
 

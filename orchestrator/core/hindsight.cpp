@@ -37,8 +37,8 @@ void Hindsight::predict(Run& run, std::optional<Duration> by_hosts) const {
 
 void Hindsight::learn(const Run& run, Duration latency) {
   if (!run.hosts_predicted) return;
-  if (ratios_.size() >= kMostSortsOfRun) ratios_.clear();
-  ratios_[sort_of(run)].add(std::min(to_seconds(latency) / to_seconds(*run.hosts_predicted), 100.0));
+  with_room(ratios_, kMostSortsOfRun)[sort_of(run)].add(
+      std::min(to_seconds(latency) / to_seconds(*run.hosts_predicted), 100.0));
 }
 
 }  // namespace canopy

@@ -117,7 +117,7 @@ void Inbound::complete(Chunk&& chunk, const Value& bytes, const Digest& digest) 
     fetches_.erase(digest);
   }
   if (is_hashed(chunk)) chunk.piece = chunk.piece.with_digest(digest);
-  context_.loopback.emplace_back(std::move(chunk));
+  context_.loopback.push(std::move(chunk));
 }
 
 void Inbound::beat() {

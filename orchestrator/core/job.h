@@ -79,6 +79,7 @@ struct Job {
   Value output;
   std::optional<Value> checkpoint;
   std::list<Job*>::iterator admitted_entry;
+  std::uint64_t admission = 0;  // counts up along that list
 
   // The timeline's notes
   std::uint32_t activity = 0;
@@ -86,6 +87,7 @@ struct Job {
   Instant end;
 
   const Task& task() const;
+  bool reads_resident_input() const;
   Duration progress(Instant now) const { return work_done + scaled(now - speed_since, speed); }
 };
 
@@ -143,5 +145,11 @@ struct Part {
 };
 
 inline const Task& Job::task() const { return part->graph().tasks[index]; }
+
+inline bool Job::reads_resident_input() const {
+  return std::ranges::any_of(task().after, [&](const Source& source) {
+    return !source.is_task() && part->graph().inputs[source.index].resident;
+  });
+}
 
 }  // namespace canopy

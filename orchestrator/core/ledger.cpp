@@ -13,8 +13,7 @@ OwnedPart*& slot_for(OwnedPart& part) {
   return part.task ? run.tasks[*part.task].part : run.whole;
 }
 
-}  // namespace
-
+// By its digest, if it has one.
 OfferedInput offer_value(const Value& value) {
   if (const auto digest = value.known_digest()) {
     return {
@@ -22,6 +21,8 @@ OfferedInput offer_value(const Value& value) {
   }
   return {.value = value, .size = value.size()};
 }
+
+}  // namespace
 
 Offer Ledger::offer(const Run& run, std::shared_ptr<const Graph> graph) {
   Offer offer{.part = context_.new_id(), .graph = std::move(graph), .release = run.release};

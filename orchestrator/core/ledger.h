@@ -62,9 +62,6 @@ class Ledger {
   std::set<std::uint64_t> remote_parts_;
 };
 
-// By its digest, if it has one.
-OfferedInput offer_value(const Value& value);
-
 // Calls `visit` with the index of each task in the part.
 template <class Visit>
 void for_each_task(const OwnedPart& part, Visit&& visit) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <functional>
+#include <limits>
 #include <optional>
 #include <string>
 
@@ -11,6 +12,9 @@
 
 // Holding requests and offers to a node's Limits.
 namespace canopy {
+
+// The program that embeds the node. It is slowed by its own calls, so it needs no rate limit.
+inline constexpr PeerId kOwnProgram = std::numeric_limits<PeerId>::max() - 1;
 
 // Lets through `rate` events a second, and a second's worth at once. What it turns away costs nothing.
 class RateLimit {

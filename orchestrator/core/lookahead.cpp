@@ -45,8 +45,7 @@ const Lookahead::Seen* Lookahead::recall(const Task& task) const {
 }
 
 Lookahead::Seen& Lookahead::record(const Task& task, Duration time) {
-  if (seen_.size() >= kMostTasksSeen) seen_.clear();
-  Seen& seen = seen_.try_emplace(key_of(task), Seen{context_.now}).first->second;
+  Seen& seen = with_room(seen_, kMostTasksSeen).try_emplace(key_of(task), Seen{context_.now}).first->second;
   if (const Duration age = context_.now - seen.since; age > kMemoryOfTimes)
     seen = {context_.now, kForever, age > 2 * kMemoryOfTimes ? kForever : seen.least, seen.output};
   seen.least = std::min(seen.least, std::max(time, 0ns));

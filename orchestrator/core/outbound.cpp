@@ -23,7 +23,7 @@ void Outbound::send(const Route& route, const Path& path, Chunk address, const V
   address.size = value.size();
   if (route.empty()) {
     address.piece = value;
-    context_.loopback.emplace_back(std::move(address));
+    context_.loopback.push(std::move(address));
     return;
   }
   Flow& flow = flows_[route];

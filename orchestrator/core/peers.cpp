@@ -285,7 +285,7 @@ bool Peers::parent_watches() const {
 
 bool Peers::send_along(const Route& route, Message&& message, Route trace) {
   if (route.empty()) {
-    context_.loopback.push_back(std::move(message));
+    context_.loopback.push(std::move(message));
     return true;
   }
   Peer* peer = first_hop(route);

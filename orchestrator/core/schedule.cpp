@@ -103,6 +103,7 @@ void Schedule::add(Job& job) {
     return;
   }
   job.admitted_entry = admitted_.insert(admitted_.end(), &job);
+  job.admission = ++admissions_;
   if (job.memory > 0) pus_[job.pus[0]].memory_needs.insert(job.memory);
 }
 

@@ -116,6 +116,7 @@ class Schedule {
   EnergyMeter meter_{context_.config.hardware, context_.now.time_since_epoch()};
   std::vector<std::uint32_t> gpus_;
   std::list<Job*> admitted_;
+  std::uint64_t admissions_ = 0;
   std::int64_t entangled_ = 0;
   std::size_t ready_jobs_ = 0;
   ByteCount background_memory_ = 0;

@@ -54,13 +54,16 @@ void Search::on_offer(Peer& sender, Offer&& offer) {
 }
 
 void Search::start(Offer&& offer, std::optional<PeerId> asker) {
-  State state{std::move(offer), asker};
-  state.answer.part = state.offer.part;
+  Answer answer{offer.part};
+  if (!offer.directed || offer.directed->empty())
+    answer.placement = intake_.consider(offer, answer.candidates);
+  const bool taken = answer.placement && offer.mode != Offer::Mode::bid;
+  if (taken && !asker) return context_.loopback.push(std::move(answer));
+  State state{std::move(offer), asker, {}, std::move(answer)};
+  if (taken) return conclude(state);
+
   const std::optional<Route>& directed = state.offer.directed;
   std::optional<Placement>& placement = state.answer.placement;
-  if (!directed || directed->empty()) placement = intake_.consider(state.offer, state.answer.candidates);
-  if (placement && state.offer.mode != Offer::Mode::bid) return conclude(state);
-
   if (placement && state.offer.to_beat && placement->promised >= *state.offer.to_beat) placement.reset();
   if (placement) {
     state.offer.to_beat = placement->promised;
@@ -327,7 +330,7 @@ void Search::proceed(PartId id) {
 void Search::conclude(State& state) {
   Answer& answer = state.answer;
   if (!state.asker) {
-    context_.loopback.emplace_back(std::move(answer));
+    context_.loopback.push(std::move(answer));
     return;
   }
   if (peers_.find(*state.asker) == nullptr) return;

@@ -120,7 +120,7 @@ void Steward::ask_for_quotes(Charge& charge, const std::vector<Station>& station
     charge.input_size = 0;
     for (const OfferedInput& input : inquiry.inputs) charge.input_size += input.size;
     inquiries_[inquiry.part] = {{charge.run->id, charge.task}, station.name};
-    context_.loopback.emplace_back(std::move(inquiry));
+    context_.loopback.push(std::move(inquiry));
   }
 }
 
@@ -281,7 +281,7 @@ void Steward::offer(Charge& charge, const Station& station) {
   charge.host = station.name;
   charge.target.clear();
   ledger_.open(*charge.run, charge.task, offer);
-  context_.loopback.emplace_back(std::move(offer));
+  context_.loopback.push(std::move(offer));
 }
 
 void Steward::on_offer_answered(Charge& charge, Answer&& answer) {
@@ -354,7 +354,7 @@ bool Steward::awaits_checkpoint(const PartId& id) {
 void Steward::on_checkpoint(const Chunk& whole) {
   Done done = *charge_of(ledger_.find(whole.part))->suspension;
   done.value = whole.piece;
-  context_.loopback.emplace_back(std::move(done));
+  context_.loopback.push(std::move(done));
 }
 
 }  // namespace canopy

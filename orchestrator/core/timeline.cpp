@@ -59,31 +59,61 @@ void Timeline::adopt_hardware() {
   traverser_ = Traverser();
   machine_ = add_machine(traverser_, context_.config.hardware, context_.config.calibration.get());
   for (std::size_t i = 0; i < machine_.size(); ++i) schedule_.pus()[i].machine = &machine_[i];
+  joined_in_.resize(machine_.size());
   shadow_pus_.clear();
   for (std::size_t i = 0; i < machine_.size(); ++i) shadow_pus_.push_back(traverser_.add_pu(kUnlimitedSlots));
 }
 
 bool Timeline::only_appends(std::span<Job* const> planned) const {
-  return schedule_.is_plain() && std::ranges::all_of(planned, [&](const Job* job) {
-           return std::ranges::all_of(job->pus, [&](std::uint32_t index) {
-             // Brief jobs come last in the queue and do not count.
-             for (const Job* queued : std::views::reverse(schedule_.pus()[index].ready)) {
-               if (queued->lane == Job::Lane::deadline) return queued->priority <= job->priority;
-             }
-             return true;
-           });
-         });
+  return std::ranges::all_of(planned, [&](const Job* job) {
+    return std::ranges::all_of(job->pus, [&](std::uint32_t index) {
+      // Brief jobs come last in the queue and do not count.
+      for (const Job* queued : std::views::reverse(schedule_.pus()[index].ready)) {
+        if (queued->lane == Job::Lane::deadline) return queued->priority <= job->priority;
+      }
+      return true;
+    });
+  });
 }
 
-// Jobs that join the ends of plain queues can change nothing before them, so one activity stands for a queue.
-void Timeline::add_queues(Figure figure) {
-  for (std::size_t index = 0; index < machine_.size(); ++index) {
-    const PuQueue& pu = schedule_.pus()[index];
-    if (pu.deadline_jobs == 0) continue;
-    Duration work = figure == Figure::bound ? pu.queued_bound : pu.queued_typical;
-    if (const Job* running = pu.running[0]) work += work_left(*running, figure, context_.now);
-    traverser_.add_task({.pus = {&machine_[index].id, 1}, .work = work, .started = true});
+// In a plain schedule, planned jobs can change only the queues that they join.
+void Timeline::add_joined_queues(Figure figure, std::span<Job* const> planned) {
+  const bool appends = only_appends(planned);
+  ++solutions_;
+  for (const Job* job : planned) {
+    for (const std::uint32_t index : job->pus) {
+      const PuQueue& pu = schedule_.pus()[index];
+      if (std::exchange(joined_in_[index], solutions_) == solutions_ || pu.deadline_jobs == 0) continue;
+      if (appends) {
+        add_queue_as_one(index, figure);
+        continue;
+      }
+      const auto has_deadline = [](const Job* other) {
+        return other != nullptr && other->lane == Job::Lane::deadline;
+      };
+      std::ranges::copy_if(pu.running, std::back_inserter(others_), has_deadline);
+      std::ranges::copy_if(pu.ready, std::back_inserter(others_), has_deadline);
+    }
   }
+  for (Job* job : others_) add(*job, work_left(*job, figure, context_.now));
+}
+
+// Jobs that join the end of a queue can change nothing before them.
+void Timeline::add_queue_as_one(std::uint32_t index, Figure figure) {
+  const PuQueue& pu = schedule_.pus()[index];
+  Duration work = figure == Figure::bound ? pu.queued_bound : pu.queued_typical;
+  if (const Job* running = pu.running[0]) work += work_left(*running, figure, context_.now);
+  traverser_.add_task({.pus = {&machine_[index].id, 1}, .work = work, .started = true});
+}
+
+void Timeline::add_everything(Figure figure, std::span<Job* const> planned,
+                              std::span<const Expected> expected) {
+  add_background_load(planned);
+  others_.assign(schedule_.admitted().begin(), schedule_.admitted().end());
+  for (Job* job : others_) add(*job, work_left(*job, figure, context_.now));
+  for (const Job* job : others_) add_dependencies(*job);
+  expected_activities_.clear();
+  for (const Expected& task : expected) expected_activities_.push_back(add(task, figure));
 }
 
 void Timeline::add_background_load(std::span<Job* const> planned) {
@@ -136,17 +166,12 @@ ActivityId Timeline::add(const Expected& task, Figure figure) {
 std::vector<Endangered> Timeline::solve(Figure figure, std::span<Job* const> planned,
                                         std::span<const Expected> expected) {
   traverser_.clear();
-  const bool collapsed =
-      !planned.empty() && expected.empty() && only_appends(planned) &&
-      std::ranges::none_of(planned, [](const Job* job) { return job->earlier_frame != nullptr; });
-  if (collapsed) {
-    add_queues(figure);
+  others_.clear();
+  if (!planned.empty() && expected.empty() && schedule_.is_plain() &&
+      std::ranges::none_of(planned, [](const Job* job) { return job->earlier_frame != nullptr; })) {
+    add_joined_queues(figure, planned);
   } else {
-    add_background_load(planned);
-    for (Job* job : schedule_.admitted()) add(*job, work_left(*job, figure, context_.now));
-    for (const Job* job : schedule_.admitted()) add_dependencies(*job);
-    expected_activities_.clear();
-    for (const Expected& task : expected) expected_activities_.push_back(add(task, figure));
+    add_everything(figure, planned, expected);
   }
   for (Job* job : planned) {
     add(*job, work_left(*job, figure, context_.now));
@@ -154,26 +179,33 @@ std::vector<Endangered> Timeline::solve(Figure figure, std::span<Job* const> pla
   }
   traverser_.run();
 
-  const Instant now = context_.now;
   for (Job* job : planned) {
-    job->start = now + traverser_.start(job->activity);
-    job->end = now + traverser_.end(job->activity);
+    job->start = context_.now + traverser_.start(job->activity);
+    job->end = context_.now + traverser_.end(job->activity);
   }
-  std::vector<Endangered> endangered;
-  if (collapsed) return endangered;
-  std::uint32_t position = 0;
-  const auto judge = [&](const Job* job, ActivityId activity, Instant release, Instant due, double caution) {
+  return endangered(expected);
+}
+
+std::vector<Endangered> Timeline::endangered(std::span<const Expected> expected) const {
+  constexpr std::uint64_t kFirstExpected = 1ULL << 63;
+  const Instant now = context_.now;
+  std::vector<Endangered> found;
+  const auto judge = [&](std::uint64_t position, const Job* job, ActivityId activity, Instant release,
+                         Instant due, double caution) {
     const Instant end = now + traverser_.end(activity);
     const Duration wait =
         std::clamp(now + traverser_.start(activity) - std::max(release, now), 0ns, kIndefinite);
-    if (end + scaled(wait, caution) > due) endangered.push_back({position, job, end, end > due});
-    ++position;
+    if (end + scaled(wait, caution) > due) found.push_back({position, job, end, end > due});
   };
-  for (const Job* job : schedule_.admitted())
-    judge(job, job->activity, job->release, span_of(*job, now).due - job->return_time, job->part->caution);
-  for (std::size_t i = 0; i < expected.size(); ++i)
-    judge(nullptr, expected_activities_[i], expected[i].release, expected[i].due, expected[i].caution);
-  return endangered;
+  for (const Job* job : others_) {
+    judge(job->admission, job, job->activity, job->release, span_of(*job, now).due - job->return_time,
+          job->part->caution);
+  }
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    judge(kFirstExpected + i, nullptr, expected_activities_[i], expected[i].release, expected[i].due,
+          expected[i].caution);
+  }
+  return found;
 }
 
 bool Timeline::harmless_to_start(Job& job) {

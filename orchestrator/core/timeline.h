@@ -14,7 +14,7 @@ enum class Figure : std::uint8_t { bound, typical };
 
 // An admitted job or an expected one that would end with less to spare than it should have.
 struct Endangered {
-  std::uint32_t position;  // among them all
+  std::uint64_t position;  // in the order of admission; expected ones come last
   const Job* job;          // null if it is only expected
   Instant end;
   bool late;
@@ -40,7 +40,10 @@ class Timeline {
 
  private:
   bool only_appends(std::span<Job* const> planned) const;
-  void add_queues(Figure figure);
+  void add_joined_queues(Figure figure, std::span<Job* const> planned);
+  void add_queue_as_one(std::uint32_t index, Figure figure);
+  void add_everything(Figure figure, std::span<Job* const> planned, std::span<const Expected> expected);
+  std::vector<Endangered> endangered(std::span<const Expected> expected) const;
   void add_background_load(std::span<Job* const> planned);
   void add(Job& job, Duration work);
   void add_dependencies(const Job& job);
@@ -52,6 +55,9 @@ class Timeline {
   std::vector<MachinePu> machine_;
   // A background job takes no slot from a deadline job, yet it loads the same paths to memory.
   std::vector<PuId> shadow_pus_;
+  std::vector<Job*> others_;              // the admitted jobs that are before the Traverser
+  std::vector<std::uint64_t> joined_in_;  // by PU: the last solution that had its queue
+  std::uint64_t solutions_ = 0;
   std::vector<PuId> pus_;
   std::vector<Demand> demands_;
   std::vector<ActivityId> expected_activities_;
@@ -59,6 +65,7 @@ class Timeline {
 };
 
 // One that some change endangers, or delays while it is in danger but not yet late; or null.
+// `before` is of a solution with nothing planned.
 const Endangered* first_harmed(std::span<const Endangered> before, std::span<const Endangered> after);
 
 }  // namespace canopy

@@ -10,7 +10,7 @@ TEST(Inbound, OneValueIsAssembledFromFewTransfersAtOnce) {
   Peers peers(context);
   Inbound inbound(context, peers);
   const auto is_begun = [&](std::uint64_t transfer, std::uint32_t slot) {
-    context.loopback.clear();
+    context.loopback = {};
     inbound.on_chunk({},
                      {.transfer = {1, transfer},
                       .purpose = Chunk::For::input,
