@@ -10,7 +10,7 @@ using namespace literals;
 using SharedGraph = std::shared_ptr<const Graph>;
 
 RunReport report_of(const Ticket& ticket) { return ticket.wait().value(); }
-RunReport report_of(std::future<RunReport>& future) { return future.get(); }
+RunReport report_of(PendingRun& run) { return run.get(); }
 
 // `Runtime` is a Client or a Node.
 template <class Runtime>
@@ -35,6 +35,13 @@ class CanopySubject : public Subject {
     tickets.reserve(count);
     for (int i = 0; i < count; ++i) tickets.push_back(runtime_->submit(empty_).value());
     for (Handle& ticket : tickets) expect_ok(std::move(ticket));
+  }
+
+  void run_independent_tasks_in_one_run(int count) override {
+    const SharedGraph graph = build([&](GraphBuilder& builder) {
+      for (int i = 0; i < count; ++i) builder.task(std::to_string(i), "noop");
+    });
+    expect_ok(runtime_->submit(graph).value());
   }
 
   // Building the graph is part of the time, as it is for the peers.
@@ -66,7 +73,7 @@ class CanopySubject : public Subject {
 
  private:
   static constexpr bool kIsClient = std::is_same_v<Runtime, Client>;
-  using Handle = std::conditional_t<kIsClient, Ticket, std::future<RunReport>>;
+  using Handle = std::conditional_t<kIsClient, Ticket, PendingRun>;
 
   SharedGraph build(const std::function<void(GraphBuilder&)>& describe) const {
     GraphBuilder builder;

@@ -24,6 +24,9 @@ class Executors {
         submit;
     // As `finished`, before it. Unset: all that a job writes comes with its end.
     std::function<void(Wrote&&)> wrote;
+    // Again and again, while an executor for deadlines waits awake for a job. Returns whether it did
+    // anything.
+    std::function<bool()> idle;
   };
 
   // `kinds` must outlive this object.

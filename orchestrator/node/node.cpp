@@ -1,11 +1,14 @@
 #include "orchestrator/node/node.h"
 
+#include <pthread.h>
+
 #include <atomic>
-#include <limits>
+#include <future>
 #include <mutex>
 #include <thread>
 #include <unordered_map>
 
+#include "orchestrator/core/limiting.h"
 #include "orchestrator/node/executors.h"
 #include "orchestrator/node/journal_thread.h"
 #include "orchestrator/node/knowledge.h"
@@ -20,13 +23,24 @@
 namespace canopy {
 namespace {
 
-// The embedding program, and tasks that submit graphs.
-constexpr PeerId kOwnProgram = std::numeric_limits<PeerId>::max();
-
 constexpr std::size_t kFlood = 128;  // messages at once
 constexpr std::chrono::microseconds kGiveWay(20);
 constexpr std::chrono::microseconds kLongestGiveWay(2000);
 constexpr std::uint64_t kQuickSuccession = 4;
+
+constexpr std::chrono::microseconds kShortJob(2);
+constexpr std::chrono::microseconds kLongestHandOver(5);
+constexpr std::size_t kMostTasksHandedOver = 16;
+
+// A step is over sooner than a thread could sleep and wake, so a waiter spins first.
+class BriefMutex {
+ public:
+  void lock() { pthread_mutex_lock(&mutex_); }
+  void unlock() { pthread_mutex_unlock(&mutex_); }
+
+ private:
+  pthread_mutex_t mutex_ = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
+};
 
 Instant clock_now() { return std::chrono::steady_clock::now(); }
 
@@ -39,6 +53,10 @@ Received from_own_program(Message message) { return {kOwnProgram, PeerRole::clie
 // threads.
 struct Node::State {
   using Done = std::function<void(RunReport&&)>;
+  struct Submission {
+    Submit request;
+    Done done;
+  };
 
   explicit State(NodeOptions given) : options(std::move(given)), kinds(own_kinds()) {
     CoreConfig config = configure_core(options.spec, kinds);
@@ -63,7 +81,7 @@ struct Node::State {
             [this](const Task& submitter, const std::string& graph, std::vector<NamedValue> inputs) {
               return attempt([&] { submit_for_task(submitter, graph, std::move(inputs)); });
             },
-            [this](Wrote&& wrote) { from_executor(std::move(wrote)); }});
+            [this](Wrote&& wrote) { from_executor(std::move(wrote)); }, [this] { return attend(); }});
     if (config.policy) policy.emplace(*config.policy, policy_hooks());
     const HwGraph hardware = config.hardware;
     core.emplace(std::move(config), knowledge->predictor(), clock_now());
@@ -255,9 +273,42 @@ struct Node::State {
     if (news.executor.background) {
       post([this, news = std::move(news)]() mutable { step(std::move(news)); });
     } else {
-      locked([&] { step(std::move(news)); });
-      ++jobs_ended;
+      bool was_short = false;
+      if constexpr (std::is_same_v<News, Finished>) was_short = news.elapsed < kShortJob;
+      if (const auto next = was_short ? std::this_thread::get_id() : std::thread::id(); attendant != next)
+        attendant = next;
+      locked([&] {
+        step(std::move(news));
+        jobs_ended.store(jobs_ended + 1, std::memory_order_relaxed);
+        if (was_short) take_submissions();
+      });
     }
+  }
+
+  // Moving the core's state between two cores takes longer than a short run does. So while an executor ends
+  // short jobs, the embedding program leaves its submissions to that thread.
+  void hand_over(Submission&& submission) {
+    const bool is_small = submission.request.graph->tasks.size() <= kMostTasksHandedOver;
+    const std::thread::id taker = attendant;
+    if (!is_small || taker == std::thread::id() || taker == std::this_thread::get_id())
+      return locked([&] { submit(std::move(submission.request), std::move(submission.done)); });
+    submissions.post(std::move(submission));
+    if (worker::spin_until([&] { return submissions.empty(); }, kLongestHandOver)) return;
+    attendant = std::thread::id();
+    locked([&] { take_submissions(); });
+  }
+
+  bool attend() {
+    if (submissions.empty() || attendant != std::this_thread::get_id()) return false;
+    locked([&] { take_submissions(); });
+    return true;
+  }
+
+  void take_submissions() {
+    if (submissions.empty()) return;
+    submissions.collect(taken);
+    for (auto& [request, done] : taken) submit(std::move(request), std::move(done));
+    taken.clear();
   }
 
   void on_journalled(std::vector<JournalReply>&& replies) {
@@ -273,20 +324,19 @@ struct Node::State {
     return known;
   }
 
-  static Submit prepare(std::shared_ptr<const Graph> graph, std::vector<NamedValue> inputs) {
-    Submit request{.release = clock_now()};
+  Submit prepare(std::shared_ptr<const Graph> graph, std::vector<NamedValue> inputs) {
+    Submit request{.tag = ++last_tag, .release = clock_now()};
     request.inputs = bind_inputs(*graph, std::move(inputs)).value();
     name_large_inputs(*graph, request.inputs);
     request.graph = std::move(graph);
     return request;
   }
 
-  std::uint64_t submit(Submit&& request, Done&& done) {
-    const std::uint64_t tag = request.tag = ++last_tag;
+  void submit(Submit&& request, Done&& done) {
+    const std::uint64_t tag = request.tag;
     waiting.emplace(tag, std::move(done));
     if (stopping) reply(tag, {.outcome = Outcome::refused, .reason = "the node is shutting down"});
     step(from_own_program(std::move(request)));
-    return tag;
   }
 
   void submit_for_task(const Task& submitter, const std::string& text, std::vector<NamedValue> inputs) {
@@ -327,9 +377,14 @@ struct Node::State {
       std::make_shared<const std::vector<KindTraits>>()};
   worker::Inbox<std::function<void()>> posted;
 
-  std::atomic<std::uint64_t> jobs_ended = 0;
+  // Each on a cache line of its own, as different threads write them.
+  alignas(64) std::atomic<std::uint64_t> last_tag = 0;
+  alignas(64) std::atomic<std::thread::id> attendant;  // the executor whose last job was short, if any
+  alignas(64) worker::Inbox<Submission> submissions;   // collected under the lock
 
-  std::mutex mutex;
+  alignas(64) BriefMutex mutex;
+  std::atomic<std::uint64_t> jobs_ended = 0;
+  std::vector<Submission> taken;
   std::optional<Knowledge> knowledge;
   std::unique_ptr<Transport> transport;
   std::optional<JournalThread> journal;
@@ -340,7 +395,6 @@ struct Node::State {
   std::unordered_map<std::uint64_t, Done> waiting;  // by tag
   std::vector<std::pair<Done, RunReport>> reports;
   std::vector<Log> logs;
-  std::uint64_t last_tag = 0;
   Instant loop_wakes_at = Instant::min();
   bool stopping = false;
   std::optional<PolicyDriver> policy;
@@ -359,21 +413,19 @@ KindCatalog Node::kinds() const { return state_->known_kinds(); }
 
 Result<std::uint64_t> Node::submit(std::shared_ptr<const Graph> graph, std::vector<NamedValue> inputs,
                                    std::function<void(RunReport&&)> done) {
-  auto request = attempt([&] { return State::prepare(std::move(graph), std::move(inputs)); });
+  auto request = attempt([&] { return state_->prepare(std::move(graph), std::move(inputs)); });
   if (!request) return request.error();
-  std::uint64_t tag = 0;
-  state_->locked([&] { tag = state_->submit(std::move(*request), std::move(done)); });
+  const std::uint64_t tag = request->tag;
+  state_->hand_over({std::move(*request), std::move(done)});
   return tag;
 }
 
-Result<std::future<RunReport>> Node::submit(std::shared_ptr<const Graph> graph,
-                                            std::vector<NamedValue> inputs) {
-  const auto promise = std::make_shared<std::promise<RunReport>>();
-  std::future<RunReport> future = promise->get_future();
-  const auto handle = submit(std::move(graph), std::move(inputs),
-                             [promise](RunReport&& report) { promise->set_value(std::move(report)); });
-  if (!handle) return handle.error();
-  return future;
+Result<PendingRun> Node::submit(std::shared_ptr<const Graph> graph, std::vector<NamedValue> inputs) {
+  auto request = attempt([&] { return state_->prepare(std::move(graph), std::move(inputs)); });
+  if (!request) return request.error();
+  PendingRun run;
+  state_->hand_over({std::move(*request), run.completion()});
+  return run;
 }
 
 Result<Reloaded> Node::reload() { return state_->reconfigurer.reload(); }

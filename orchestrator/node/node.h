@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <functional>
-#include <future>
 #include <map>
 #include <memory>
 #include <string>
@@ -11,6 +10,7 @@
 
 #include "hwgraph/topology.h"
 #include "orchestrator/core/report.h"
+#include "orchestrator/node/pending_run.h"
 #include "tasks/graph.h"
 #include "tasks/kind.h"
 
@@ -51,8 +51,7 @@ class Node {
   // The result is a handle for cancel().
   Result<std::uint64_t> submit(std::shared_ptr<const Graph> graph, std::vector<NamedValue> inputs,
                                std::function<void(RunReport&&)> done);
-  Result<std::future<RunReport>> submit(std::shared_ptr<const Graph> graph,
-                                        std::vector<NamedValue> inputs = {});
+  Result<PendingRun> submit(std::shared_ptr<const Graph> graph, std::vector<NamedValue> inputs = {});
   void cancel(std::uint64_t handle);
 
   // Applies `link` and `cpus` as NodeOptions::read_spec now gives them. If it fails, nothing has changed.

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <utility>
@@ -41,7 +42,18 @@ class Doorbell {
   std::atomic<std::uint32_t> word_ = 0;
 };
 
-// Any thread posts; one thread collects, in the order of posting.
+// Returns whether the condition came to hold in time. It keeps the core: the limit is for microseconds.
+template <class Condition>
+bool spin_until(Condition holds, std::chrono::nanoseconds limit) {
+  if (holds()) return true;
+  const auto end = std::chrono::steady_clock::now() + limit;
+  while (!holds()) {
+    if (std::chrono::steady_clock::now() >= end) return false;
+  }
+  return true;
+}
+
+// Any thread posts; one thread at a time collects, in the order of posting.
 template <class T>
 class Inbox {
  public:
@@ -55,6 +67,8 @@ class Inbox {
     while (!newest_.compare_exchange_weak(node->older, node)) {
     }
   }
+
+  bool empty() const { return newest_ == nullptr; }
 
   void collect(std::vector<T>& items) {
     const auto known = std::ssize(items);

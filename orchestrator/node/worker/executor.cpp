@@ -147,7 +147,10 @@ void Executor::spin() {
   const Instant start = now();
   if (!id_.background && (start < no_spinning_until_ || pus_[id_.pu].awake_in_background > 0)) return;
   Duration spent{};
-  for (; !bell_.rung() && spent < kSpin; spent = now() - start) sched_yield();
+  for (; !bell_.rung() && spent < kSpin; spent = now() - start) {
+    if (!id_.background && callbacks_.idle && callbacks_.idle()) return;
+    sched_yield();
+  }
   if (spent > kLongYield) no_spinning_until_ = start + std::min(100 * spent, kLongestPause);
 }
 

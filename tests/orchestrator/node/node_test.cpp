@@ -1,6 +1,7 @@
 #include "orchestrator/node/node.h"
 
 #include <atomic>
+#include <future>
 #include <thread>
 
 #include "tasks/graph_file.h"
@@ -99,13 +100,28 @@ TEST_F(EmbeddedNode, ServesManyThreads) {
   threads.reserve(4);
   for (int i = 0; i < 4; ++i) {
     threads.emplace_back([&, i] {
-      std::vector<std::future<RunReport>> reports(500);
-      for (auto& report : reports) report = node->submit(graphs.at(i % 2)).value();
+      std::vector<PendingRun> reports;
+      std::generate_n(std::back_inserter(reports), 500,
+                      [&] { return node->submit(graphs.at(i % 2)).value(); });
       for (auto& report : reports) ok += report.get().outcome == Outcome::ok ? 1 : 0;
     });
   }
   threads.clear();
   EXPECT_EQ(ok, 2000);
+}
+
+// After short jobs a submission is left to their executor, which here may be in a long job or asleep.
+TEST_F(EmbeddedNode, LosesNoSubmissionThatItLeavesToAnExecutor) {
+  const auto empty = graph("{deadline: 1h, tasks: [{id: t, kind: noop}]}");
+  const auto endless = graph("{deadline: 1h, tasks: [{id: t, kind: linger}]}");
+  for (int round = 0; round < 40; ++round) {
+    for (int i = 0; i < 20; ++i) ASSERT_EQ(node->submit(empty)->get().outcome, Outcome::ok);
+    std::promise<Outcome> outcome;
+    const auto handle =
+        node->submit(endless, {}, [&](RunReport&& report) { outcome.set_value(report.outcome); });
+    node->cancel(*handle);
+    ASSERT_EQ(outcome.get_future().get(), Outcome::cancelled);
+  }
 }
 
 TEST_F(EmbeddedNode, CancelsOnRequestAndWhenItEnds) {
@@ -118,6 +134,7 @@ TEST_F(EmbeddedNode, CancelsOnRequestAndWhenItEnds) {
   EXPECT_EQ(first.get_future().get().outcome, Outcome::cancelled);
 
   auto second = node->submit(graph("tasks: [{id: t, kind: linger}]")).value();
+  EXPECT_FALSE(second.wait_for(std::chrono::milliseconds(1)));
   node.reset();
   EXPECT_EQ(second.get().reason, "local is shutting down");
 }
