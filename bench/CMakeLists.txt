@@ -12,3 +12,7 @@ add_subdirectory(fog)
 add_executable(bench-scale scale_driver.cpp)
 target_link_libraries(bench-scale PRIVATE canopy_sim)
 add_dependencies(benchmarks bench-scale)
+
+add_executable(bench-admission admission_driver.cpp)
+target_link_libraries(bench-admission PRIVATE canopy_sim)
+add_dependencies(benchmarks bench-admission)

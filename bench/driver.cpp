@@ -25,6 +25,10 @@ double measure(Subject& subject, const std::string& workload, std::span<const st
   if (workload == "second-node") return median_seconds(3000, [&] { subject.run_on_second_node(""); });
   if (workload == "independent")
     return kIndependentTasks / median_seconds(5, [&] { subject.run_independent_tasks(kIndependentTasks); });
+  if (workload == "one-run") {
+    return kIndependentTasks /
+           median_seconds(5, [&] { subject.run_independent_tasks_in_one_run(kIndependentTasks); });
+  }
   if (workload == "chain") return median_seconds(9, [&] { subject.run_chain(kChainLength); });
   if (workload == "megabyte") {
     std::string payload(1'000'000, 'x');

@@ -24,6 +24,8 @@ class Subject {
   virtual void run_on_second_node(const std::string& payload) = 0;
   // Each is submitted on its own, without waiting for the one before.
   virtual void run_independent_tasks(int count) = 0;
+  // For a peer there is no difference.
+  virtual void run_independent_tasks_in_one_run(int count) { run_independent_tasks(count); }
   virtual void run_chain(int length) = 0;
   // Releases a frame at each of the times, and returns how many were on time.
   virtual std::size_t serve_frames(const std::vector<Instant>& releases) = 0;

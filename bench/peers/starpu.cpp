@@ -46,7 +46,8 @@ void run_chain() {
 
 double measure(std::string_view workload) {
   if (workload == "round-trip") return median_seconds(kRoundTrips, run_one);
-  if (workload == "independent") return kIndependentTasks / median_seconds(5, run_independent);
+  if (workload == "independent" || workload == "one-run")
+    return kIndependentTasks / median_seconds(5, run_independent);
   return median_seconds(9, run_chain);
 }
 

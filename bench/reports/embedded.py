@@ -11,7 +11,8 @@ from system_peers import peer_driver
 # A title, a scale, and whether more is better.
 WORKLOADS = {
     "round-trip": ("Submit and wait, us", 1e6, False),
-    "independent": ("Independent tasks a second", 1, True),
+    "independent": ("Independent tasks a second, each its own run", 1, True),
+    "one-run": ("The same, as one graph", 1, True),
     "chain": ("Chain of 1,000, ms", 1e3, False),
 }
 
