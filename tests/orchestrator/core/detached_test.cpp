@@ -218,7 +218,7 @@ TEST(Logs, TellWhatHappenedAndWhatTasksElsewhereWrote) {
   Cluster cluster(kSite);
   cluster.amend_plan = [&](const Task&, sim::JobPlan& plan) {
     plan.wrote = "hello";
-    if (cluster.starts.empty()) plan.status = Finished::Status::crashed;
+    if (cluster.starts.size() == 1) plan.status = Finished::Status::crashed;
   };
   const RunId run = cluster.detach("cam", spin("1s", "", "node: far")).value();
   cluster.attach("cam", run);

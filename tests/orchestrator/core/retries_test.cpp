@@ -83,7 +83,7 @@ TEST(Retries, ARetryMustFitWhatIsLeftOfTheDeadline) {
        {std::pair("350ms", "ok"), {"150ms", "failed: task 't' crashed on cam"}}) {
     Cluster cluster(alone(kOneCpu));
     cluster.amend_plan = [&](const Task&, sim::JobPlan& plan) {
-      if (cluster.starts.empty()) plan.status = Finished::Status::crashed;
+      if (cluster.starts.size() == 1) plan.status = Finished::Status::crashed;
     };
     const RunReport report = cluster.run("cam", spin("100ms", deadline));
     EXPECT_THAT(outcome(report), StartsWith(ending));
@@ -108,7 +108,7 @@ TEST(Retries, CrashesAndLostNodesAreCountedApart) {
   for (const int losses : {0, 1}) {
     Cluster cluster(kHub);
     cluster.amend_plan = [&](const Task&, sim::JobPlan& plan) {
-      if (cluster.starts.empty()) plan = {.status = Finished::Status::crashed};
+      if (cluster.starts.size() == 1) plan = {.status = Finished::Status::crashed};
     };
     const auto run = cluster.submit(
         "hub",
