@@ -10,7 +10,6 @@
 namespace canopy {
 namespace {
 
-constexpr std::size_t kTenancy = 0, kMemory = 2;
 // One who demands nothing is no user of a resource, and so could not be slowed by it.
 constexpr double kLeastDemandOfFelt = 1e-6;
 
@@ -45,7 +44,8 @@ class Builder {
       MachinePu& pu = pus_.emplace_back(MachinePu{id});
       if (calibration != nullptr) pu.calibration = calibration->of(component);
       Crossing crossing{pus_.size() - 1, 0, id};
-      const LawTerms* tenancy = component.slots > 1 ? law_for(crossing, component, kTenancy).terms : nullptr;
+      const LawTerms* tenancy =
+          component.slots > 1 ? law_for(crossing, component, TenancyLaw()).terms : nullptr;
       pu.id =
           traverser_.add_pu(component.slots, tenancy != nullptr ? make_slowdown_model({*tenancy}) : nullptr);
       for (const ComponentId part : hardware_.compute_path(id)) {
@@ -71,7 +71,8 @@ class Builder {
     const MeasuredLaw* measured = nullptr;
   };
 
-  Found law_for(const Crossing& user, const Component& part, std::size_t type) const {
+  Found law_for(const Crossing& user, const Component& part, const LawTerms& like) const {
+    const std::size_t type = like.index();
     const MachinePu& pu = pus_[user.pu];
     if (pu.calibration) {
       if (const MeasuredLaw* law = pu.calibration->find(part_signature(part, user.step), type))
@@ -87,10 +88,11 @@ class Builder {
 
   // Returns whether any user has a law of the type of `otherwise`, which the other users then obey.
   bool add_law(ComponentId part, const std::vector<Crossing>& users, const LawTerms& otherwise) {
-    const std::size_t type = otherwise.index();
+    const bool is_memory = std::holds_alternative<MemoryLaw>(otherwise);
+    const bool is_tenancy = std::holds_alternative<TenancyLaw>(otherwise);
     std::vector<Found> found;
     found.reserve(users.size());
-    for (const Crossing& user : users) found.push_back(law_for(user, hardware_.component(part), type));
+    for (const Crossing& user : users) found.push_back(law_for(user, hardware_.component(part), otherwise));
     if (std::ranges::none_of(found, [](const Found& law) { return law.terms != nullptr; })) return false;
 
     std::vector<const LawTerms*> distinct;
@@ -99,18 +101,18 @@ class Builder {
     std::vector<Standing> standings;
     for (std::size_t i = 0; i < users.size(); ++i) {
       // Those who come in by the same way have met before. PCCS instead sets each PU against all others.
-      const ComponentId source = type == kMemory ? pus_[users[i].pu].component : users[i].from;
+      const ComponentId source = is_memory ? pus_[users[i].pu].component : users[i].from;
       const LawTerms* law = found[i].terms != nullptr ? found[i].terms : &otherwise;
       standings.push_back(
           {1, static_cast<std::uint16_t>(index_in(sources, source) + 1), index_in(distinct, law)});
       if (laws.size() < distinct.size()) laws.push_back(*law);
     }
-    const bool can_fill = type == kMemory && hardware_.component(sources.front()).slots > 1;
+    const bool can_fill = is_memory && hardware_.component(sources.front()).slots > 1;
     if (std::ranges::all_of(laws, slows_nobody) || (sources.size() == 1 && !can_fill)) return true;
 
     const ResourceId resource = traverser_.add_resource(1, make_slowdown_model(std::move(laws)));
     for (std::size_t i = 0; i < users.size(); ++i) {
-      MachinePu::Shared shared{part, resource, standings[i], type == kTenancy, found[i].measured};
+      MachinePu::Shared shared{part, resource, standings[i], is_tenancy, found[i].measured};
       if (const auto* cache = std::get_if<CacheLaw>(found[i].terms)) shared.most_felt = cache->limit;
       pus_[users[i].pu].path.push_back(shared);
     }

@@ -107,32 +107,42 @@ class Mapping {
     const std::size_t first =
         task.pu.empty() ? only_choice(task, machine, name) : pinned_pu(task, machine, name);
     const Component& pu = machine.describe(machine.pus[first]);
-    Duration time = required_time(task, pu.kind, topology_.nodes[node]);
-    if (const FallbackCost cost = fallbacks_.of(task, pu.operators.get()); !cost.is_none()) {
-      const auto on_cpu = attempt([&] { return required_time(task, "cpu", topology_.nodes[node]); });
-      if (!on_cpu)
-        throw Error("part of it falls back from '{}' to the CPU, but {}", pu.name, on_cpu.error().what());
-      time = cost.time(time, *on_cpu);
-    }
-
-    // Further cores are the next PUs of the same class. The memory traffic is counted on the first one's
-    // path.
-    std::vector<PuId> pus;
-    for (std::size_t i = 0; i < machine.pus.size() && pus.size() < task.needs.cores; ++i) {
-      const MachinePu& next = machine.pus[(first + i) % machine.pus.size()];
-      if (machine.describe(next).kind != pu.kind) continue;
-      pus.push_back(next.id);
-      machine.uses.emplace_back(&next - machine.pus.data(), prediction_.tasks.size());
-    }
-    if (pus.size() < task.needs.cores) {
-      throw Error("it needs {} cores, and node '{}' has {} of class '{}'", task.needs.cores, name, pus.size(),
-                  pu.kind);
-    }
+    const Duration time = time_alone(task, pu, topology_.nodes[node]);
+    const std::vector<PuId> pus = take_pus(task, machine, first, name);
+    // The memory traffic is counted on the first one's path.
     std::vector<Demand> demands;
     machine.pus[first].add_demands({.declared = time, .task = &task}, demands);
     traverser_.add_task({.pus = pus, .work = time, .demands = demands});
     nodes_.emplace_back(node);
     prediction_.tasks.push_back({name, pu.name, time});
+  }
+
+  Duration time_alone(const Task& task, const Component& pu, const NodeSpec& node) {
+    const Duration time = required_time(task, pu.kind, node);
+    const FallbackCost cost = fallbacks_.of(task, pu.operators.get());
+    if (cost.is_none()) return time;
+    const auto on_cpu = attempt([&] { return required_time(task, "cpu", node); });
+    if (!on_cpu)
+      throw Error("part of it falls back from '{}' to the CPU, but {}", pu.name, on_cpu.error().what());
+    return cost.time(time, *on_cpu);
+  }
+
+  // Further cores are the next PUs of the same class.
+  std::vector<PuId> take_pus(const Task& task, Machine& machine, std::size_t first,
+                             std::string_view node) const {
+    const std::string& pu_class = machine.describe(machine.pus[first]).kind;
+    std::vector<PuId> pus;
+    for (std::size_t i = 0; i < machine.pus.size() && pus.size() < task.needs.cores; ++i) {
+      const std::size_t next = (first + i) % machine.pus.size();
+      if (machine.describe(machine.pus[next]).kind != pu_class) continue;
+      pus.push_back(machine.pus[next].id);
+      machine.uses.emplace_back(next, prediction_.tasks.size());
+    }
+    if (pus.size() < task.needs.cores) {
+      throw Error("it needs {} cores, and node '{}' has {} of class '{}'", task.needs.cores, node, pus.size(),
+                  pu_class);
+    }
+    return pus;
   }
 
   std::size_t node_of(const Task& task) const {
