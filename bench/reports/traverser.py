@@ -1,5 +1,6 @@
 """The Traverser beside SimGrid, on the same generated graphs."""
 
+import os
 import statistics
 import subprocess
 from pathlib import Path
@@ -10,7 +11,9 @@ from system_peers import peer_driver
 
 
 def seconds_and_makespan(program: Path, tasks: int) -> tuple[float, float]:
-    seconds, makespan = subprocess.check_output([program, str(tasks)], timeout=600).split()
+    # Otherwise SimGrid's symbols would be bound while it is timed.
+    environment = os.environ | {"LD_BIND_NOW": "1"}
+    seconds, makespan = subprocess.check_output([program, str(tasks)], env=environment, timeout=600).split()
     return float(seconds), float(makespan)
 
 
@@ -21,6 +24,7 @@ def compare(tasks: int, rounds: int) -> Row:
     return {
         "Tasks": f"{tasks:,}",
         "Traverser, ms": 1e3 * ours,
+        "A task, us": 1e6 * ours / tasks,
         "SimGrid, ms": 1e3 * theirs,
         "Ratio": theirs / ours,
         "Makespan, s": f"{played[0][0][1]:.6f}",
@@ -29,5 +33,6 @@ def compare(tasks: int, rounds: int) -> Row:
 
 
 def run(effort: Effort) -> list[Row]:
-    sizes = (1_000, 10_000) if effort.quick else (1_000, 10_000, 100_000)
-    return [compare(tasks, effort.rounds) for tasks in sizes]
+    # A short run is the more easily disturbed, so it is repeated more.
+    repeats = {1_000: 15, 10_000: 5} | ({} if effort.quick else {100_000: 1})
+    return [compare(tasks, times * effort.rounds) for tasks, times in repeats.items()]
