@@ -8,6 +8,7 @@ import jsonschema
 import pytest
 import yaml
 from conftest import ROOT
+from test_model import needs_models
 
 SITE = """\
 nodes:
@@ -139,6 +140,7 @@ def test_check_tells_of_every_file_and_holds_graphs_to_the_topology(canopy):
     assert "topology" in canopy.run("check", scenario).stderr
 
 
+@needs_models
 def test_check_runs_the_model_of_a_card(canopy, shared_data):
     model = str(shared_data / "vision/models/fastestdet_352.onnx")
     assert "was run once" in canopy.run("check", canopy.write({"file": model, "head": "fastestdet"})).stdout

@@ -10,6 +10,7 @@ import subprocess
 import conftest
 import pytest
 from conftest import BUILD
+from test_model import needs_models
 
 FAKES = BUILD / "tests/tasks/gpu/fakes"
 CUDA_MODULE = "libcanopy_libtorch_cuda.so"
@@ -361,6 +362,7 @@ def test_retrainings_go_to_the_gpu_and_share_it(canopy, models, shared_data):
         assert groups - {0}
 
 
+@needs_models
 def test_without_a_provider_or_a_driver_the_error_says_so(canopy, fake, shared_data):
     card = canopy.write(card_for(canopy, shared_data, "fastestdet"))
     done = canopy.run("model", "check", card, "--engine", "onnxruntime-tensorrt")

@@ -11,6 +11,7 @@ import stat
 
 import browser as chromium
 import pytest
+from test_model import needs_models
 
 MARKUP = "<img src=x onerror=alert(1)>"
 CAMERA = 'caméra "1" & <b>\\'
@@ -201,6 +202,7 @@ def test_the_page_shows_the_tree_at_work_and_names_stay_text(canopy, browser):
     canopy.eventually(lambda: browser.texts("#connection") == ["disconnected"])
 
 
+@needs_models
 def test_the_page_marks_each_model_version_of_a_detector(canopy, browser, shared_data):
     card = {"file": str(shared_data / "vision/models/fastestdet_352.onnx"), "head": "fastestdet"}
     source = str(min((shared_data / "vision/pets2009/s2l1/images").iterdir()))

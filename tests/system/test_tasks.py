@@ -111,7 +111,7 @@ nodes:
 
 def test_the_example_plug_in_runs(canopy):
     example = ROOT / "examples/plugin"
-    canopy.up(example / "topology.yaml")
+    canopy.up((example / "topology.yaml").read_text().replace("../../build", str(BUILD)))
     readings = f"readings={example / 'readings.txt'}"
     done = canopy.run(
         "submit", example / "graph.yaml", "--node", "sensor", "--input", readings, "--out", "out"
