@@ -85,7 +85,9 @@ void Admission::pass_on_candidates(const Part& part, bool admitted, std::vector<
 }
 
 std::span<const Option> Admission::options_of(const Job& job) {
-  if (std::exchange(asked_about_, &job) != &job) options_ = estimator_.options(job, doubting_);
+  const Job* const last = std::exchange(asked_about_, &job);
+  if (last == nullptr || (last != &job && !have_same_options(*last, job)))
+    options_ = estimator_.options(job, doubting_);
   return options_;
 }
 
@@ -196,7 +198,12 @@ void Admission::rank(const Job& job) {
             ? option.estimate->typical + (option.cold ? option.load_time.value_or(kUsualLoadTime) : 0ms)
             : allowance_;
     const Instant finish = std::min(std::max(ready, free_at_[pu]) + time, context_.now + kForever);
-    Duration rank = finish - context_.now + (pu != awake && is_tiny(option) ? kTimeToWakeExecutor : 0us);
+    Duration rank = finish - context_.now;
+    if (is_tiny(option) && pu != awake) {
+      rank += kTimeToWakeExecutor;
+    } else if (is_tiny(option) && work_ahead_[pu] < schedule_.pus()[pu].deadline_jobs * kShortestToSpread) {
+      rank -= std::min(rank, work_ahead_[pu]);
+    }
     if (saves_energy && option.estimate)
       rank = energy_rank(rank, expected_energy(schedule_.meter(), pu, option.estimate->typical));
     if (option.promising && job.due - context_.now > kTimeToTryGpu) rank -= 2 * kForever;
@@ -217,6 +224,7 @@ void Admission::assign(Job& job, std::size_t choice) {
     job.pus.push_back(choices_[(choice + next) % choices_.size()].option->pu);
   }
   job.shape = option.shape;
+  job.shape.task = &job.task();
   job.slowness = option.slowness;
   job.cold = option.cold;
   job.load_time = option.load_time;

@@ -71,6 +71,16 @@ std::uint64_t part_key(const Part& part) {
 
 }  // namespace
 
+bool have_same_options(const Job& first, const Job& second) {
+  const auto figures = [](const Job& job) {
+    const Task& task = job.task();
+    return std::tie(job.key, job.input_size, job.instance, task.time, task.time_by_class, task.params,
+                    task.pu, task.needs.pu_class, task.needs.gpu_memory, task.operators, task.operations,
+                    task.bytes_moved, task.memory_bandwidth, task.output);
+  };
+  return figures(first) == figures(second) && !first.task().evolution && !second.task().evolution;
+}
+
 const KindDescriptor* Estimator::find_kind(std::string_view name) const {
   const auto& kinds = context_.config.kinds;
   const auto found =

@@ -38,6 +38,9 @@ struct Option {
   bool uncertain() const { return cold || !estimate; }
 };
 
+// Whether two jobs of one part would get the same options, but for TaskShape::task. It may err towards no.
+bool have_same_options(const Job& first, const Job& second);
+
 // Which of this node's PUs can run a task, and what it costs there alone. Learns from every job.
 class Estimator {
  public:
