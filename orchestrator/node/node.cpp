@@ -10,6 +10,7 @@
 
 #include "orchestrator/core/limiting.h"
 #include "orchestrator/node/executors.h"
+#include "orchestrator/node/hand_over.h"
 #include "orchestrator/node/journal_thread.h"
 #include "orchestrator/node/knowledge.h"
 #include "orchestrator/node/policy_driver.h"
@@ -29,7 +30,6 @@ constexpr std::chrono::microseconds kLongestGiveWay(2000);
 constexpr std::uint64_t kQuickSuccession = 4;
 
 constexpr std::chrono::microseconds kShortJob(2);
-constexpr std::chrono::microseconds kLongestHandOver(5);
 constexpr std::size_t kMostTasksHandedOver = 16;
 
 // A step is over sooner than a thread could sleep and wake, so a waiter spins first.
@@ -275,8 +275,7 @@ struct Node::State {
     } else {
       bool was_short = false;
       if constexpr (std::is_same_v<News, Finished>) was_short = news.elapsed < kShortJob;
-      if (const auto next = was_short ? std::this_thread::get_id() : std::thread::id(); attendant != next)
-        attendant = next;
+      const HandOver<Submission>::Visit visit(submissions, was_short);
       locked([&] {
         step(std::move(news));
         jobs_ended.store(jobs_ended + 1, std::memory_order_relaxed);
@@ -285,30 +284,24 @@ struct Node::State {
     }
   }
 
-  // Moving the core's state between two cores takes longer than a short run does. So while an executor ends
-  // short jobs, the embedding program leaves its submissions to that thread.
-  void hand_over(Submission&& submission) {
-    const bool is_small = submission.request.graph->tasks.size() <= kMostTasksHandedOver;
-    const std::thread::id taker = attendant;
-    if (!is_small || taker == std::thread::id() || taker == std::this_thread::get_id())
-      return locked([&] { submit(std::move(submission.request), std::move(submission.done)); });
-    submissions.post(std::move(submission));
-    if (worker::spin_until([&] { return submissions.empty(); }, kLongestHandOver)) return;
-    attendant = std::thread::id();
-    locked([&] { take_submissions(); });
+  void submit_from_program(Submission&& submission) {
+    if (submission.request.graph->tasks.size() > kMostTasksHandedOver ||
+        !submissions.is_attended_by_another()) {
+      locked([&] { submit(std::move(submission.request), std::move(submission.done)); });
+    } else if (!submissions.offer(std::move(submission))) {
+      locked([&] { take_submissions(); });
+    }
   }
 
   bool attend() {
-    if (submissions.empty() || attendant != std::this_thread::get_id()) return false;
+    if (!submissions.awaits_this_thread()) return false;
+    const HandOver<Submission>::Visit visit(submissions, true);
     locked([&] { take_submissions(); });
     return true;
   }
 
   void take_submissions() {
-    if (submissions.empty()) return;
-    submissions.collect(taken);
-    for (auto& [request, done] : taken) submit(std::move(request), std::move(done));
-    taken.clear();
+    submissions.take([this](Submission&& taken) { submit(std::move(taken.request), std::move(taken.done)); });
   }
 
   void on_journalled(std::vector<JournalReply>&& replies) {
@@ -377,14 +370,11 @@ struct Node::State {
       std::make_shared<const std::vector<KindTraits>>()};
   worker::Inbox<std::function<void()>> posted;
 
-  // Each on a cache line of its own, as different threads write them.
   alignas(64) std::atomic<std::uint64_t> last_tag = 0;
-  alignas(64) std::atomic<std::thread::id> attendant;  // the executor whose last job was short, if any
-  alignas(64) worker::Inbox<Submission> submissions;   // collected under the lock
+  HandOver<Submission> submissions;
 
   alignas(64) BriefMutex mutex;
   std::atomic<std::uint64_t> jobs_ended = 0;
-  std::vector<Submission> taken;
   std::optional<Knowledge> knowledge;
   std::unique_ptr<Transport> transport;
   std::optional<JournalThread> journal;
@@ -416,7 +406,7 @@ Result<std::uint64_t> Node::submit(std::shared_ptr<const Graph> graph, std::vect
   auto request = attempt([&] { return state_->prepare(std::move(graph), std::move(inputs)); });
   if (!request) return request.error();
   const std::uint64_t tag = request->tag;
-  state_->hand_over({std::move(*request), std::move(done)});
+  state_->submit_from_program({std::move(*request), std::move(done)});
   return tag;
 }
 
@@ -424,7 +414,7 @@ Result<PendingRun> Node::submit(std::shared_ptr<const Graph> graph, std::vector<
   auto request = attempt([&] { return state_->prepare(std::move(graph), std::move(inputs)); });
   if (!request) return request.error();
   PendingRun run;
-  state_->hand_over({std::move(*request), run.completion()});
+  state_->submit_from_program({std::move(*request), run.completion()});
   return run;
 }
 

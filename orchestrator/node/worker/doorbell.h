@@ -49,6 +49,10 @@ bool spin_until(Condition holds, std::chrono::nanoseconds limit) {
   const auto end = std::chrono::steady_clock::now() + limit;
   while (!holds()) {
     if (std::chrono::steady_clock::now() >= end) return false;
+#ifdef __x86_64__
+    // The thread that is waited for may share this core's pipeline.
+    for (int i = 0; i < 4; ++i) __builtin_ia32_pause();
+#endif
   }
   return true;
 }
