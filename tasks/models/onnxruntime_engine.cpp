@@ -40,6 +40,9 @@ Ort::Session open_session(const ModelGraph& graph, EngineKind kind, int threads)
   // Spinning threads would take cores from other tasks between frames.
   options.AddConfigEntry("session.force_spinning_stop", "1");
 #ifdef __x86_64__
+  // Up to 1.24, it would leave its blocked layout and come back to it around every fused SiLU.
+  if (ORT_API_VERSION <= 24 && kind == EngineKind::onnxruntime)
+    options.AddConfigEntry("optimization.disable_specified_optimizers", "QuickGeluFusion");
   // Without VNNI, the fastest int8 kernels can overflow. With it, some releases would still take the slow
   // ones.
   if (!__builtin_cpu_supports("avx512vnni") && !__builtin_cpu_supports("avxvnni"))

@@ -15,12 +15,13 @@ if(TARGET canopy_models)
       ffmpeg.cpp
       frames.cpp
       image.cpp
+      jpeg_colours.cpp
       live_feed.cpp
       resize.cpp
       video.cpp
     PUBLIC canopy_tasks
     PRIVATE canopy_vision_source system::avformat system::avcodec system::swscale system::avutil)
-  set_source_files_properties(resize.cpp PROPERTIES COMPILE_OPTIONS -O3)
+  set_source_files_properties(jpeg_colours.cpp resize.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
   # libavdevice and all that it loads would slow every start.
   canopy_module(cameras canopy_vision SOURCES camera_module.cpp LINK system::avdevice system::avformat)

@@ -8,6 +8,8 @@ extern "C" {
 #include <array>
 #include <cstdlib>
 
+#include "tasks/vision/jpeg_colours.h"
+
 namespace canopy::ffmpeg {
 namespace {
 
@@ -86,7 +88,15 @@ void ColourConverter::convert(const Conversion& conversion, const std::uint8_t* 
       "cannot convert its colours");
 }
 
-Image ColourConverter::to_rgb(const AVFrame& frame, const std::int32_t* display_matrix) {
+Image ColourConverter::as_stored(const AVFrame& frame) {
+  const bool half_height = frame.format == AV_PIX_FMT_YUVJ420P;
+  if (mode_ == Mode::exact && (half_height || frame.format == AV_PIX_FMT_YUVJ422P)) {
+    return canopy::to_rgb({frame.width,
+                           frame.height,
+                           half_height,
+                           {frame.data[0], frame.data[1], frame.data[2]},
+                           {frame.linesize[0], frame.linesize[1], frame.linesize[2]}});
+  }
   convert(
       {frame.width, frame.height, frame.format, AV_PIX_FMT_RGB24, frame.colorspace, has_full_range(frame)},
       frame.data, frame.linesize);
@@ -95,6 +105,11 @@ Image ColourConverter::to_rgb(const AVFrame& frame, const std::int32_t* display_
     std::copy_n(converted_->data[0] + std::ptrdiff_t{y} * converted_->linesize[0], image.width * 3,
                 image.row(y));
   }
+  return image;
+}
+
+Image ColourConverter::to_rgb(const AVFrame& frame, const std::int32_t* display_matrix) {
+  Image image = as_stored(frame);
   if (const AVFrameSideData* own = av_frame_get_side_data(&frame, AV_FRAME_DATA_DISPLAYMATRIX)) {
     display_matrix = reinterpret_cast<const std::int32_t*>(own->data);
   }

@@ -53,6 +53,7 @@ class ColourConverter {
     bool full_range;
     bool operator==(const Conversion&) const = default;
   };
+  Image as_stored(const AVFrame& frame);
   void convert(const Conversion& conversion, const std::uint8_t* const* planes, const int* strides);
 
   Mode mode_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 #include <cmath>
+#include <cstring>
 
 #include "base/files.h"
 #include "tasks/graph.h"
@@ -83,7 +84,7 @@ Result<Image> decode_image(std::string_view bytes) {
 
     const Owned<AVPacket> packet(av_packet_alloc());
     check(av_new_packet(packet.get(), static_cast<int>(bytes.size())), kFailure);
-    std::ranges::copy(bytes, packet->data);
+    std::memcpy(packet->data, bytes.data(), bytes.size());
     packet->flags |= AV_PKT_FLAG_KEY;
     const Owned<AVFrame> frame(av_frame_alloc());
     check(avcodec_send_packet(codec.get(), packet.get()), kFailure);

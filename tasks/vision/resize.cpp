@@ -4,6 +4,7 @@
 
 #include "tasks/vision/image.h"
 #include "tasks/vision/resampling.h"
+#include "tasks/vision/vectorised.h"
 
 namespace canopy {
 namespace {
@@ -47,6 +48,37 @@ double coverage_position(double i, double inputs, double outputs) {
 // One pixel and a spare lane, so that its channels take one instruction.
 using Pixel = float __attribute__((vector_size(16)));
 
+// Makes `sum` the weighted sum of two rows, or with `add` adds that to it.
+CANOPY_VECTORISED void blend_rows(const std::uint8_t* __restrict upper, float upper_weight,
+                                  const std::uint8_t* __restrict lower, float lower_weight, int count,
+                                  bool add, float* __restrict sum) {
+  for (int i = 0; i < count; ++i)
+    sum[i] = (add ? sum[i] : 0) + upper_weight * upper[i] + lower_weight * lower[i];
+}
+
+// A `kSpan` of 0 stands for any. The loop over the taps is much faster if their number is fixed.
+template <int kSpan>
+void blend_columns(const Filter& across, const float* __restrict row, float* __restrict out) {
+  const int span = kSpan > 0 ? kSpan : across.span;
+  const float* weights = across.weights.data();
+  for (const int first : across.first) {
+    Pixel sum = {0.5F, 0.5F, 0.5F, 0.5F};
+#pragma GCC unroll 4
+    for (int tap = 0; tap < span; ++tap) {
+      Pixel input;
+      std::memcpy(&input, &row[(first + tap) * 3], sizeof input);
+      sum += input * weights[tap];
+    }
+    std::memcpy(out, &sum, sizeof sum);
+    weights += span;
+    out += 3;
+  }
+}
+
+CANOPY_VECTORISED void to_bytes(const float* __restrict values, int count, std::uint8_t* __restrict out) {
+  for (int i = 0; i < count; ++i) out[i] = static_cast<std::uint8_t>(values[i]);
+}
+
 Image resample(const Image& image, const Resampling& filters) {
   const Filter& across = filters.across;
   const Filter& down = filters.down;
@@ -54,25 +86,18 @@ Image resample(const Image& image, const Resampling& filters) {
   const int input_values = image.width * 3;
   std::vector<float> blended(input_values + across.span * 3 + 1);
   std::vector<float> shrunk(result.width * 3 + 1);
+  const auto blend_across = across.span == 2   ? blend_columns<2>
+                            : across.span == 3 ? blend_columns<3>
+                                               : blend_columns<0>;
   for (int y = 0; y < result.height; ++y) {
-    std::fill_n(blended.begin(), input_values, 0.0F);
-    for (int tap = 0; tap < down.span; ++tap) {
-      const float weight = down.weights[y * down.span + tap];
-      if (weight == 0) continue;
-      const std::uint8_t* row = image.row(std::min(down.first[y] + tap, image.height - 1));
-      for (int i = 0; i < input_values; ++i) blended[i] += weight * row[i];
+    const auto row = [&](int tap) { return image.row(std::min(down.first[y] + tap, image.height - 1)); };
+    const auto weight = [&](int tap) { return tap < down.span ? down.weights[y * down.span + tap] : 0; };
+    for (int tap = 0; tap < down.span; tap += 2) {
+      if (tap > 0 && weight(tap) == 0) break;
+      blend_rows(row(tap), weight(tap), row(tap + 1), weight(tap + 1), input_values, tap > 0, blended.data());
     }
-    for (int x = 0; x < result.width; ++x) {
-      Pixel sum = {0.5F, 0.5F, 0.5F, 0.5F};
-      for (int tap = 0; tap < across.span; ++tap) {
-        Pixel input;
-        std::memcpy(&input, &blended[(across.first[x] + tap) * 3], sizeof input);
-        sum += input * across.weights[x * across.span + tap];
-      }
-      std::memcpy(&shrunk[x * 3], &sum, sizeof sum);
-    }
-    std::transform(shrunk.begin(), shrunk.end() - 1, result.row(y),
-                   [](float value) { return static_cast<std::uint8_t>(value); });
+    blend_across(across, blended.data(), shrunk.data());
+    to_bytes(shrunk.data(), result.width * 3, result.row(y));
   }
   return result;
 }

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <memory>
 
+#include "tasks/vision/vectorised.h"
+
 namespace canopy {
 namespace {
 
@@ -10,12 +12,8 @@ int shorter_side(int length, int numerator, int denominator) {
   return static_cast<int>(std::max<std::int64_t>(1, std::int64_t{length} * numerator / denominator));
 }
 
-// Picking every third byte is vectorised only with more than x86-64's baseline instructions.
-#ifdef __x86_64__
-[[gnu::target_clones("avx2", "default")]]
-#endif
-void convert_channel(const std::uint8_t* __restrict pixels, int count, float scale, float shift,
-                     float* __restrict out) {
+CANOPY_VECTORISED void convert_channel(const std::uint8_t* __restrict pixels, int count, float scale,
+                                       float shift, float* __restrict out) {
   for (int x = 0; x < count; ++x) out[x] = pixels[3 * x] * scale + shift;
 }
 

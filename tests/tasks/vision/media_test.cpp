@@ -4,6 +4,7 @@
 #include "base/files.h"
 #include "tasks/vision/drawing.h"
 #include "tasks/vision/frames.h"
+#include "tasks/vision/jpeg_colours.h"
 #include "tasks/vision/source.h"
 #include "tests/support/support.h"
 #include "tests/tasks/vision/footage.h"
@@ -68,6 +69,40 @@ TEST(Image, SurvivesEachEncodingAtAnySize) {
     EXPECT_LT(mean_difference(to_image(Value(encode_jpeg(image, 95).value())).value(), image), 2);
   }
   EXPECT_EQ(decode_image(encode_jpeg(Image(1, 1)).value())->width, 1);
+}
+
+TEST(Image, JpegColoursAreInterpolatedBetweenTheirSamples) {
+  // Odd sizes, wider than a vector, and colours that jump between extremes.
+  constexpr int kWidth = 101;
+  constexpr int kHeight = 7;
+  std::vector<std::uint8_t> noise(3 * kWidth * kHeight);
+  for (std::size_t i = 0; i < noise.size(); ++i) noise[i] = i * i * 37 % 257;
+  for (const bool half_height : {true, false}) {
+    const JpegPlanes jpeg{kWidth,
+                          kHeight,
+                          half_height,
+                          {noise.data(), &noise[kWidth * kHeight], &noise[2 * kWidth * kHeight]},
+                          {kWidth, kWidth, kWidth}};
+    const auto colour = [&](int plane, int x, int y) {
+      const double across = std::clamp((x - 0.5) / 2, 0.0, (kWidth - 1) / 2.0);
+      const double down = half_height ? std::clamp((y - 0.5) / 2, 0.0, (kHeight - 1) / 2.0) : y;
+      const auto along = [&](double row) {
+        const std::uint8_t* samples = jpeg.planes[plane] + static_cast<int>(row) * kWidth;
+        return std::lerp(samples[static_cast<int>(across)], samples[static_cast<int>(std::ceil(across))],
+                         std::fmod(across, 1));
+      };
+      return std::lerp(along(down), along(std::ceil(down)), std::fmod(down, 1)) - 128;
+    };
+    const Image image = to_rgb(jpeg);
+    for (int i = 0; i < kWidth * kHeight; ++i) {
+      const double blue = colour(1, i % kWidth, i / kWidth);
+      const double red = colour(2, i % kWidth, i / kWidth);
+      const std::array shifts = {1.402 * red, -0.344136 * blue - 0.714136 * red, 1.772 * blue};
+      for (int channel = 0; channel < 3; ++channel)
+        ASSERT_NEAR(image.pixels[3 * i + channel], std::clamp(noise[i] + shifts[channel], 0.0, 255.0), 0.6)
+            << i;
+    }
+  }
 }
 
 TEST(Image, JpegKeepsTheFullRange) {
