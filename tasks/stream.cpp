@@ -99,7 +99,14 @@ void check_keys(const Yaml& entry) {
   for (const std::string_view key : {"retrain", "drift", "evolve"}) refuse_without(entry, key, "teacher");
 }
 
-Stream read_stream(const Yaml& entry, const KindCatalog& kinds, Checker& checker) {
+// A stream whose source has yet to be tried.
+struct Draft {
+  Yaml entry;
+  Stream stream;
+  std::optional<SourceParams> source;
+};
+
+Draft draft_stream(const Yaml& entry, const KindCatalog& kinds, Checker& checker) {
   Stream stream{read_name(entry.at("name"))};
   if (const auto priority = entry.find("priority")) {
     stream.priority = static_cast<int>(priority->integer(-1000, 1000));
@@ -107,8 +114,7 @@ Stream read_stream(const Yaml& entry, const KindCatalog& kinds, Checker& checker
   if (const auto reserve = entry.find("reserve")) stream.reserve = reserve->boolean();
   if (const auto in_flight = entry.find("in_flight"))
     stream.in_flight = static_cast<std::uint32_t>(in_flight->integer(1, 1'000'000));
-  const auto rate = entry.find("rate");
-  if (rate) stream.rate = rate->frequency();
+  if (const auto rate = entry.find("rate")) stream.rate = rate->frequency();
   const auto deadline = entry.find("deadline");
   if (deadline && deadline->duration() <= Duration::zero())
     deadline->fail("a deadline must be more than zero");
@@ -119,14 +125,26 @@ Stream read_stream(const Yaml& entry, const KindCatalog& kinds, Checker& checker
   }
   const auto graph = entry.find("graph");
   stream.graph = graph ? read_own_graph(*graph, source.has_value(), kinds) : detection_graph(entry, checker);
+  if (deadline) stream.graph.deadline = deadline->duration();
+  if (!source) return {entry, std::move(stream)};
+
+  SourceParams params = SourceParams::read(entry);
+  params.feeds_stream = true;
+  params.shrink_to = size_needed(stream.graph);
+  if (!graph && !entry.find("variants") && !entry.find("teacher"))
+    params.fit = checker.model(entry.at("student")).preprocessing;
+  checker.expect(params);
+  return {entry, std::move(stream), std::move(params)};
+}
+
+Stream finish_stream(Draft draft, Checker& checker) {
+  auto& [entry, stream, source] = draft;
+  const auto rate = entry.find("rate");
   if (source) {
-    SourceParams params = SourceParams::read(entry);
-    params.feeds_stream = true;
-    params.shrink_to = size_needed(stream.graph);
-    const CheckedSource facts = checker.source(*source, params);
-    set_up_frames(stream.graph.tasks[kDecoderTask], params, facts);
+    const CheckedSource facts = checker.source(entry.at("source"), *source);
+    set_up_frames(stream.graph.tasks[kDecoderTask], *source, facts);
     if (!rate) stream.rate = facts.rate.value_or(0);
-    if (!params.loop) stream.frames = facts.length;
+    if (!source->loop) stream.frames = facts.length;
   }
 
   if (!rate && stream.rate == 0) {
@@ -136,12 +154,10 @@ Stream read_stream(const Yaml& entry, const KindCatalog& kinds, Checker& checker
   if (stream.rate < kSlowestRate || stream.rate > kFastestRate) {
     rate.value_or(entry).fail(fmt::format("a stream's rate is above 0 and at most {}Hz", kFastestRate));
   }
-  stream.graph.deadline =
-      deadline ? deadline->duration() : stream.graph.deadline.value_or(from_seconds(1 / stream.rate));
+  if (!stream.graph.deadline) stream.graph.deadline = from_seconds(1 / stream.rate);
   if (entry.find("teacher"))
-    stream.retraining =
-        std::make_shared<Retraining>(read_retraining(entry, stream, SourceParams::read(entry), checker));
-  return stream;
+    stream.retraining = std::make_shared<Retraining>(read_retraining(entry, stream, source.value(), checker));
+  return std::move(stream);
 }
 
 // A card or a graph may have been edited although the entry is as it was.
@@ -171,7 +187,7 @@ Result<StreamChanges> read_stream_changes(const std::optional<Yaml>& list, const
     Checker checker(decoder != nullptr && !decoder->worker.empty() ? decoder->worker.front() : "");
     const std::vector<Yaml> entries = list ? list->items() : std::vector<Yaml>();
     if (entries.size() > kMostStreams) list->fail(fmt::format("a node has at most {} streams", kMostStreams));
-    StreamChanges changes;
+    std::vector<Draft> drafts;
     std::map<std::string, bool> unchanged;  // by name
     for (const Yaml& entry : entries) {
       check_keys(entry);
@@ -180,9 +196,11 @@ Result<StreamChanges> read_stream_changes(const std::optional<Yaml>& list, const
       const bool is_same = running.contains(name) && running.at(name) == fingerprint;
       if (!unchanged.emplace(name, is_same).second)
         entry.at("name").fail(fmt::format("duplicate stream name '{}'", name));
-      if (!is_same)
-        changes.started.emplace_back(read_stream(entry, kinds, checker)).fingerprint = fingerprint;
+      if (!is_same) drafts.emplace_back(draft_stream(entry, kinds, checker)).stream.fingerprint = fingerprint;
     }
+    StreamChanges changes;
+    changes.started.reserve(drafts.size());
+    for (Draft& draft : drafts) changes.started.push_back(finish_stream(std::move(draft), checker));
     for (const auto& [name, fingerprint] : running) {
       if (!unchanged[name]) changes.stopped.push_back(name);
     }

@@ -1,5 +1,6 @@
 """Live sources: RTSP from a real server, and V4L2 from a mock driver."""
 
+import contextlib
 import json
 import os
 import socket
@@ -9,7 +10,7 @@ import threading
 import pytest
 from conftest import BUILD
 from support.rtsp_cameras import rtsp_cameras
-from test_model import needs_models
+from test_model import needs_models, red_detector
 
 pytestmark = needs_models
 
@@ -79,6 +80,30 @@ def test_a_camera_that_hangs_up_does_not_stop_its_node(canopy):
         canopy.up(site(stream("door", f"rtsp://127.0.0.1:{booting.server_address[1]}/door", rate=20)))
         Watch(canopy).until("door", "failed", "connecting again")
         booting.shutdown()
+
+
+def test_silent_cameras_are_tried_side_by_side_and_once(canopy):
+    """No camera hangs up until all have been called, and the first caller would give up after 10 s."""
+    names = ["door", "desk", "yard"]
+    (canopy.folder / "red.onnx").write_bytes(red_detector())
+    card = {"file": str(canopy.folder / "red.onnx"), "head": "fastestdet", "labels": ["red"]}
+    all_called = threading.Barrier(len(names), timeout=60)
+
+    class Silent(socketserver.BaseRequestHandler):
+        def handle(self):
+            with contextlib.suppress(threading.BrokenBarrierError):
+                all_called.wait()
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Silent) as cameras:
+        threading.Thread(target=cameras.serve_forever, args=(0.01,), daemon=True).start()
+        url = f"rtsp://127.0.0.1:{cameras.server_address[1]}"
+        models = {"student": card, "teacher": card}
+        streams = [{"name": name, "source": f"{url}/{name}", "rate": 1} | models for name in names]
+        log = canopy.up(site(*streams)).log.read_text()
+        all_called.abort()
+        cameras.shutdown()
+    assert log.count("its stream will keep trying") == len(names)
+    assert "nothing came" not in log
 
 
 @pytest.fixture

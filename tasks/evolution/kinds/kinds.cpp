@@ -81,9 +81,11 @@ Retraining read_retraining(const Yaml& entry, Stream& stream, SourceParams sourc
   const DriftOptions drift = read_drift_options(entry.find("drift").value_or(params_of({}))).value();
   const CheckedModel& student = checker.model(entry.at("student"));
   const CheckedModel& teacher = checker.model(entry.at("teacher"));
+  CheckedSource facts = checker.source(entry.at("source"), source);
   source.frames = sample_count_in(options);
   source.shrink_to = covering(student.input.value(), teacher.input.value());
-  const CheckedSource facts = checker.source(entry.at("source"), source);
+  // Only samples of a recording need their compressed size, so a camera is not opened again.
+  if (facts.length) facts = checker.source(entry.at("source"), source);
 
   Retraining retraining{
       .shelf = fmt::format("{}-{}", to_hex(student.packed.digest()).substr(0, 16), stream.name),
@@ -98,7 +100,7 @@ Retraining read_retraining(const Yaml& entry, Stream& stream, SourceParams sourc
   stream.graph.tasks[kDetectorTask].after.push_back({Source::From::input, retraining.revision_input});
 
   const auto work_for = [&](std::uint32_t frames) {
-    return RetrainingWork{student, teacher, frames, frames * facts.raw_size};
+    return RetrainingWork{student, teacher, frames, frames * facts.raw_size(source)};
   };
   Graph unused;
   retraining.train.id = "retrain";

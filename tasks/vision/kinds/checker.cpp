@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "tasks/basic/process.h"
+#include "tasks/vision/source.h"
 
 namespace canopy {
 namespace {
@@ -29,29 +30,41 @@ std::string first_line(const Descriptor& file) {
 
 }  // namespace
 
-bool Checker::has_worker() const { return access(worker_.c_str(), X_OK) == 0; }
+// One check, which runs from its construction on.
+class Checker::Question {
+ public:
+  // The request goes by standard input, where other users cannot see a password in it.
+  Question(const std::filesystem::path& worker, const std::string& subject,
+           std::initializer_list<std::string_view> request)
+      : worker_(worker),
+        subject_(subject),
+        child_({worker.string(), "worker", "--check", subject},
+               {memory_file(request).get(), output_.get(), STDERR_FILENO}) {}
 
-// The request goes by standard input, where other users cannot see a password in it.
-std::optional<Yaml> Checker::ask(const std::string& subject,
-                                 std::initializer_list<std::string_view> request) const {
-  if (!has_worker()) return std::nullopt;
-  const Descriptor input = memory_file(request);
-  const Descriptor output = memory_file({});
-  ChildProcess child({worker_.string(), "worker", "--check", subject},
-                     {input.get(), output.get(), STDERR_FILENO});
-  constexpr std::chrono::minutes kPatience{5};
-  if (!child.exits_within(kPatience)) {
-    throw Error("checking the {} took more than {}", subject, format_duration(kPatience));
+  Yaml answer() {
+    constexpr std::chrono::minutes kPatience{5};
+    if (!child_.exits_within(kPatience)) {
+      throw Error("checking the {} took more than {}", subject_, format_duration(kPatience));
+    }
+    if (!child_.stop()) throw Error("the check of the {} {}", subject_, child_.ending());
+    Yaml answer = Yaml::parse(first_line(output_), worker_).value();
+    if (const auto error = answer.find("error")) throw Error(error->text());
+    return answer;
   }
-  if (!child.stop()) throw Error("the check of the {} {}", subject, child.ending());
-  Yaml answer = Yaml::parse(first_line(output), worker_).value();
-  if (const auto error = answer.find("error")) throw Error(error->text());
-  return answer;
-}
+
+ private:
+  std::filesystem::path worker_;
+  std::string subject_;
+  Descriptor output_ = memory_file({});
+  ChildProcess child_;
+};
+
+bool Checker::has_worker() const { return access(worker_.c_str(), X_OK) == 0; }
 
 const CheckedModel& Checker::model(const Yaml& card) {
   const DetectorModel model = read_model(card).value();
   CheckedModel facts{pack_model(model).with_digest(), model.card.head, model.card.size};
+  facts.preprocessing = model.card.preprocessing;
   if (facts.packed.size() > kLargestValue) {
     card.fail(fmt::format("{}: larger than the limit of {}", model.name, format_size(kLargestValue)));
   }
@@ -61,10 +74,12 @@ const CheckedModel& Checker::model(const Yaml& card) {
   // A graph may name one model in thousands of tasks.
   constexpr std::size_t kMostAnswers = 64;
   static thread_local std::map<Digest, Yaml> answers;
-  if (!answers.contains(digest)) {
+  if (!answers.contains(digest) && has_worker()) {
     if (answers.size() == kMostAnswers) answers.clear();
-    const auto check = [&] { return ask("model", {model.name + '\0', facts.packed.text()}); };
-    if (const auto answer = card.unwrap(attempt(check))) answers.emplace(digest, *answer);
+    const auto check = [&] {
+      return Question(worker_, "model", {model.name + '\0', facts.packed.text()}).answer();
+    };
+    answers.emplace(digest, card.unwrap(attempt(check)));
   }
   if (const auto answer = answers.find(digest); answer != answers.end()) {
     facts.input = parse_input_size(answer->second.at("input").text()).value();
@@ -75,15 +90,34 @@ const CheckedModel& Checker::model(const Yaml& card) {
   return models_[digest] = std::move(facts);
 }
 
+void Checker::expect(const SourceParams& params) {
+  if (is_url(params.source)) expected_.push_back(params.json());
+}
+
+Yaml Checker::ask_about_source(const std::string& params) {
+  const auto begin = [&](const std::string& text) {
+    if (sources_.contains(text) || under_way_.contains(text)) return;
+    under_way_[text] =
+        std::make_shared<Question>(worker_, "source", std::initializer_list<std::string_view>{text});
+  };
+  constexpr std::size_t kMostAtOnce = 16;  // each is a process with a decoder
+  begin(params);
+  for (; !expected_.empty() && under_way_.size() < kMostAtOnce; expected_.pop_front())
+    begin(expected_.front());
+  return under_way_.extract(params).mapped()->answer();
+}
+
 CheckedSource Checker::source(const Yaml& place, const SourceParams& params) {
+  if (!has_worker()) return {};
   if (const auto known = sources_.find(params.json()); known != sources_.end()) return known->second;
-  CheckedSource facts;
-  if (const auto answer = place.unwrap(attempt([&] { return ask("source", {params.json()}); }))) {
-    if (const auto rate = answer->find("rate")) facts.rate = rate->number();
-    if (const auto length = answer->find("length")) facts.length = length->integer(0, INT64_MAX);
-    facts.raw_size = answer->at("raw_size").integer(0, INT64_MAX);
-    facts.compressed_size = answer->at("compressed_size").integer(0, INT64_MAX);
-  }
+  const Yaml answer = place.unwrap(attempt([&] { return ask_about_source(params.json()); }));
+  const auto side = [&](std::string_view key) {
+    return static_cast<int>(answer.at(key).integer(1, INT32_MAX));
+  };
+  CheckedSource facts{.size = {side("width"), side("height")}};
+  if (const auto rate = answer.find("rate")) facts.rate = rate->number();
+  if (const auto length = answer.find("length")) facts.length = length->integer(0, INT64_MAX);
+  facts.compressed_size = answer.at("compressed_size").integer(0, INT64_MAX);
   return sources_[params.json()] = facts;
 }
 

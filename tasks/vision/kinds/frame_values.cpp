@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cmath>
+
+#include "tasks/vision/detection/input.h"
+#include "tasks/vision/kinds/params.h"
 
 namespace canopy {
 namespace {
@@ -15,37 +17,58 @@ constexpr std::string_view kCommentStart = "\xFF\xD8\xFF\xFE\0\x42"sv;
 constexpr std::size_t kCommentSize = 64;
 constexpr std::string_view kShrunkFrom = "canopy 1: shrunk from ";
 
-}  // namespace
+// A fitted frame is a header such as "canopy 1: fitted 416x234 from 1920x1080", padded, and then its pixels.
+constexpr std::string_view kFittedStart = "canopy 1: fitted ";
+constexpr std::string_view kFrom = " from ";
+constexpr std::size_t kFittedHeaderSize = 64;
 
-InputSize shrunk_size(const Image& image, std::optional<InputSize> needed) {
-  // Shrinking by less would blur the frame and save little.
-  constexpr double kWorthwhile = 0.8;
-  const double scale = needed ? std::max(static_cast<double>(needed->width) / image.width,
-                                         static_cast<double>(needed->height) / image.height)
-                              : 1;
-  if (scale > kWorthwhile) return {image.width, image.height};
-  const auto scaled = [&](int length) { return std::max(1, static_cast<int>(std::lround(length * scale))); };
-  return {scaled(image.width), scaled(image.height)};
+// Leaves alone what `text` does not give.
+void read_size(std::string_view text, InputSize& size) {
+  const char* end = text.data() + text.size();
+  const char* cross = std::from_chars(text.data(), end, size.width).ptr;
+  if (cross != end) std::from_chars(cross + 1, end, size.height);
 }
 
+Frame read_fitted(const Value& value) {
+  const std::string_view header = value.text().substr(0, kFittedHeaderSize);
+  InputSize size;
+  InputSize source;
+  read_size(header.substr(kFittedStart.size()), size);
+  if (const auto at = header.find(kFrom); at != std::string_view::npos)
+    read_size(header.substr(at + kFrom.size()), source);
+  if (std::min(source.width, source.height) < 1) throw Error("a fitted frame's header is corrupt");
+  const Value pixels = value.slice(header.size(), value.size() - header.size());
+  return {to_image(pixels.with_layout({ElementType::u8, {size.height, size.width, 3}})).value(), source};
+}
+
+}  // namespace
+
 Value compress_frame(const Image& image, std::optional<InputSize> needed) {
-  const auto [width, height] = shrunk_size(image, needed);
+  const auto [width, height] = shrunk_size({image.width, image.height}, needed);
   const std::string jpeg = encode_jpeg(resize_area(image, width, height), kQuality).value();
   const std::string comment = fmt::format("{}{}x{}", kShrunkFrom, image.width, image.height);
   return Value(
       fmt::format("{}{:{}}{}", kCommentStart, comment, kCommentSize, std::string_view(jpeg).substr(2)));
 }
 
+Value fit_frame(Image image, const Preprocessing& steps, InputSize input) {
+  const auto [width, height] = fitted_size(image, steps, input);
+  if (width * height >= image.width * image.height) return to_value(std::move(image));
+  std::string bytes =
+      fmt::format("{}{}x{}{}{}x{}", kFittedStart, width, height, kFrom, image.width, image.height);
+  bytes.resize(kFittedHeaderSize, ' ');
+  bytes += to_value(fit_to_input(image, steps, input)).text();
+  return Value(std::move(bytes));
+}
+
 Frame read_frame(const Value& value) {
+  const std::string_view bytes = value.layout().type == ElementType::bytes ? value.text() : "";
+  if (bytes.starts_with(kFittedStart)) return read_fitted(value);
   Frame frame{to_image(value).value()};
   frame.source = {frame.image.width, frame.image.height};
-  if (value.layout().type != ElementType::bytes || !value.text().starts_with(kCommentStart)) return frame;
-  if (std::string_view comment = value.text().substr(kCommentStart.size(), kCommentSize);
-      comment.starts_with(kShrunkFrom)) {
-    const char* end = comment.data() + comment.size();
-    const char* cross = std::from_chars(comment.data() + kShrunkFrom.size(), end, frame.source.width).ptr;
-    if (cross != end) std::from_chars(cross + 1, end, frame.source.height);
-  }
+  if (!bytes.starts_with(kCommentStart)) return frame;
+  const std::string_view comment = bytes.substr(kCommentStart.size(), kCommentSize);
+  if (comment.starts_with(kShrunkFrom)) read_size(comment.substr(kShrunkFrom.size()), frame.source);
   return frame;
 }
 

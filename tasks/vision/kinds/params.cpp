@@ -1,6 +1,7 @@
 #include "tasks/vision/kinds/params.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/json.h"
 #include "tasks/kind.h"
@@ -78,6 +79,10 @@ SourceParams SourceParams::read(const Yaml& map) {
   if (const auto loop = map.find("loop")) params.loop = loop->boolean();
   params.frames = sample_count_in(map);
   params.shrink_to = size_in(map, "shrink_to");
+  if (const auto letterbox = map.find("letterbox"); letterbox && params.shrink_to) {
+    params.fit = {letterbox->boolean() ? Preprocessing::Fit::letterbox : Preprocessing::Fit::stretch,
+                  map.at("area").boolean() ? Preprocessing::Filter::area : Preprocessing::Filter::bilinear};
+  }
   if (const auto rate = map.find("rate")) params.rate = rate->frequency();
   if (const auto feeds = map.find("feeds_stream")) params.feeds_stream = feeds->boolean();
   if (const auto live = map.find("live")) params.live = live->boolean();
@@ -88,6 +93,10 @@ std::string SourceParams::json() const {
   Fields fields;
   fields.add("source", source).add("loop", loop).add("frames", frames);
   fields.add("shrink_to", shrink_to).add("rate", rate);
+  if (fit) {
+    fields.add("letterbox", fit->fit == Preprocessing::Fit::letterbox);
+    fields.add("area", fit->filter == Preprocessing::Filter::area);
+  }
   return fields.add("feeds_stream", feeds_stream).add("live", live).json();
 }
 
@@ -129,6 +138,17 @@ std::string RetrainParams::json() const {
   fields.add("frozen_layers", training.frozen_layers).add("batch_size", training.batch_size);
   fields.add("held_out", held_out);
   return fields.add("seed", training.seed).add("min_score", min_score).json();
+}
+
+InputSize shrunk_size(InputSize frame, std::optional<InputSize> needed) {
+  // Shrinking by less would blur the frame and save little.
+  constexpr double kWorthwhile = 0.8;
+  const double scale = needed ? std::max(static_cast<double>(needed->width) / frame.width,
+                                         static_cast<double>(needed->height) / frame.height)
+                              : 1;
+  if (scale > kWorthwhile) return frame;
+  const auto scaled = [&](int length) { return std::max(1, static_cast<int>(std::lround(length * scale))); };
+  return {scaled(frame.width), scaled(frame.height)};
 }
 
 InputSize covering(InputSize a, InputSize b) {

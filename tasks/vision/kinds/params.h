@@ -24,6 +24,7 @@ struct SourceParams {
   bool loop = true;
   std::uint32_t frames = 0;            // how many to sample
   std::optional<InputSize> shrink_to;  // a compressed frame need only be large enough to cover this
+  std::optional<Preprocessing> fit;    // of its one reader, a model whose input is `shrink_to`
   std::optional<double> rate;          // of its stream, if that gives one
   bool feeds_stream = false;           // it is a stream's `source`
   bool live = false;                   // it has no length, as its check found
@@ -54,6 +55,9 @@ std::optional<float> min_score_in(const Yaml& map);
 
 // The `frames` of a map, or the default.
 std::uint32_t sample_count_in(const Yaml& map);
+
+// The size, in the frame's own shape, that covers `needed`. It is never larger than the frame.
+InputSize shrunk_size(InputSize frame, std::optional<InputSize> needed);
 
 // The least size that covers both.
 InputSize covering(InputSize a, InputSize b);

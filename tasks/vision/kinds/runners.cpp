@@ -41,10 +41,10 @@ std::string or_null(const std::optional<Number>& number) {
   return number ? fmt::to_string(*number) : "null";
 }
 
-std::string source_facts(std::optional<double> rate, std::optional<std::uint64_t> length,
-                         std::size_t raw_size, std::size_t compressed_size) {
-  return fmt::format(R"({{"rate":{},"length":{},"raw_size":{},"compressed_size":{}}})", or_null(rate),
-                     or_null(length), raw_size, compressed_size);
+std::string source_facts(std::optional<double> rate, std::optional<std::uint64_t> length, InputSize size,
+                         std::size_t compressed_size) {
+  return fmt::format(R"({{"rate":{},"length":{},"width":{},"height":{},"compressed_size":{}}})",
+                     or_null(rate), or_null(length), size.width, size.height, compressed_size);
 }
 
 // Decodes all of a short source and the start of a long one, and compresses a few of those frames.
@@ -53,7 +53,7 @@ std::string try_source(const SourceParams& params) {
   constexpr std::uint64_t kCompressEvery = 32;
   const auto reader =
       is_url(params.source) ? open_video(params.source, false) : FrameReader::open(params.source).value();
-  std::size_t raw_size = 0;
+  InputSize size{1, 1};
   std::size_t compressed_size = 0;
   std::int64_t pixels = 0;
   for (std::uint64_t number = 0; number < reader->length().value_or(1) && pixels < kPixelBudget; ++number) {
@@ -63,11 +63,10 @@ std::string try_source(const SourceParams& params) {
     if (!image) break;
     pixels += std::int64_t{image->width} * image->height;
     if (number % kCompressEvery != 0) continue;
-    const auto [width, height] = shrunk_size(*image, params.shrink_to);
-    raw_size = std::max(raw_size, std::size_t{3} * width * height);
+    size = covering(size, {image->width, image->height});
     compressed_size = std::max(compressed_size, compress_frame(*image, params.shrink_to).size());
   }
-  return source_facts(reader->rate(), reader->length(), raw_size, compressed_size);
+  return source_facts(reader->rate(), reader->length(), size, compressed_size);
 }
 
 // After a power cut a node may be up before its cameras, and one that is away must not stop the others.
@@ -80,9 +79,10 @@ std::string check_source(const Value& request) {
     if (!params.rate) throw Error("{}; with a 'rate', the stream would start without it", error.what());
     fmt::print(stderr, "warning: {}; its stream will keep trying\n", error.what());
     constexpr std::size_t kTypicalCompression = 10;
-    const auto [width, height] = params.shrink_to.value_or(InputSize{1280, 720});
-    const std::size_t raw_size = std::size_t{3} * width * height;
-    return source_facts(std::nullopt, std::nullopt, raw_size, raw_size / kTypicalCompression);
+    constexpr InputSize kTypicalSize{1280, 720};
+    const auto [width, height] = shrunk_size(kTypicalSize, params.shrink_to);
+    return source_facts(std::nullopt, std::nullopt, kTypicalSize,
+                        std::size_t{3} * width * height / kTypicalCompression);
   }
 }
 

@@ -21,6 +21,7 @@ class FramesRunner final : public TaskRunner {
     }
     Image frame = params_.live ? live_frame(context) : recorded_frame(context);
     if (context.output_leaves_node()) return compress_frame(frame, params_.shrink_to);
+    if (params_.fit) return fit_frame(std::move(frame), *params_.fit, params_.shrink_to.value());
     return to_value(std::move(frame));
   }
 

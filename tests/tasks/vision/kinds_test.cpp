@@ -151,7 +151,8 @@ TEST_F(Vision, DetectGivesSourcePixelsForEveryFormOfFrameAndLoadsOnce) {
 }
 
 TEST_F(Vision, FramesFollowTheFrameNumber) {
-  const Graph read = stream("- {name: s, source: clip.mp4, student: student.yaml}").graph;
+  const Graph read =
+      stream("- {name: s, source: clip.mp4, student: student.yaml, teacher: teacher.yaml}").graph;
   const auto runner = make_frames_runner();
   Context context(read, 0);
   for (const std::uint64_t number : {0, 0, 1, 5, 39, 40, 123}) {
@@ -168,6 +169,22 @@ TEST_F(Vision, FramesFollowTheFrameNumber) {
   EXPECT_EQ(frame.image.height, 32);
   EXPECT_EQ(frame.source, (InputSize{128, 48}));
   EXPECT_NEAR(read.tasks[0].output, compressed.size(), compressed.size() * 0.5);
+}
+
+TEST_F(Vision, AFrameForOneModelIsHandedOverAsThatModelWouldResizeIt) {
+  const Graph read = stream("- {name: s, source: lamps, rate: 1, student: teacher.yaml}").graph;
+  Context decoding(read, 0);
+  const Value fitted = make_frames_runner()->run(decoding);
+  EXPECT_EQ(read_frame(fitted).image, resize_area(lamp(), 64, 32));
+  Context detecting(read, 1, fitted);
+  expect_lamp_in(make_detect_runner()->run(detecting));
+
+  for (const std::size_t cut : {std::size_t{20}, std::size_t{64}, fitted.size() - 1})
+    EXPECT_THROW(read_frame(fitted.slice(0, cut)), Error) << cut;
+
+  const Preprocessing letterbox{.fit = Preprocessing::Fit::letterbox};
+  EXPECT_EQ(read_frame(fit_frame(lamp(), letterbox, {50, 50})).image, resize_bilinear(lamp(), 50, 25));
+  EXPECT_EQ(read_frame(fit_frame(lamp(), letterbox, {800, 800})).image, lamp());
 }
 
 TEST_F(Vision, ACorruptFrameFailsAlone) {
