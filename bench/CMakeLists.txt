@@ -16,3 +16,13 @@ add_dependencies(benchmarks bench-scale)
 add_executable(bench-admission admission_driver.cpp)
 target_link_libraries(bench-admission PRIVATE canopy_sim)
 add_dependencies(benchmarks bench-admission)
+
+add_executable(bench-commands command_driver.cpp)
+target_link_libraries(bench-commands PRIVATE canopy_client canopy_hwgraph canopy_worker)
+add_dependencies(benchmarks bench-commands)
+
+if(TARGET canopy_detection)
+  add_executable(bench-frame frame_driver.cpp)
+  target_link_libraries(bench-frame PRIVATE canopy_client canopy_detection canopy_vision_kinds)
+  add_dependencies(benchmarks bench-frame)
+endif()

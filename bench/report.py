@@ -1,5 +1,6 @@
 """What the benchmarks in reports/ share. Each is a module with `run(effort) -> list[Row]`."""
 
+import math
 from dataclasses import dataclass
 
 Row = dict[str, str | float | None]
@@ -17,6 +18,18 @@ class Effort:
 
 def rounded(figure: float) -> str:
     return f"{float(f'{figure:.3g}'):,.10g}"
+
+
+@dataclass(frozen=True)
+class Target:
+    """One bound on a figure."""
+
+    least: float = -math.inf
+    most: float = math.inf
+
+    def verdict(self, figure: float) -> str:
+        bound = f"at most {rounded(self.most)}" if self.most < math.inf else f"at least {rounded(self.least)}"
+        return f"{bound}: {'met' if self.least <= figure <= self.most else 'missed'}"
 
 
 def print_table(header: list[str], rows: list[list[str]]) -> None:

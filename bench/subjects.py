@@ -13,15 +13,32 @@ from live import CANOPY, ROOT, live_tree
 
 BENCH = ROOT / "bench"
 DRIVER = ROOT / "build/bench/bench-driver"
+IDLE_WORKLOADS = ("memory", "idle-cpu")
+IDLE_SECONDS = 5
 
 
 def figure_from(*command: object) -> float:
     done = subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, timeout=600, check=True)
-    return float(done.stdout)
+    return float(done.stdout.splitlines()[-1])
 
 
 def resident_bytes(pid: int) -> int:
     return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+def cpu_seconds(pid: int) -> float:
+    threads = Path(f"/proc/{pid}/task").glob("*/schedstat")
+    return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+
+
+def idle_cost(workload: str, pids: list[int]) -> float:
+    """Of the process that takes most: bytes of `memory`, or for `idle-cpu` its share of a core."""
+    time.sleep(2)
+    if workload == "memory":
+        return max(map(resident_bytes, pids))
+    before = {pid: cpu_seconds(pid) for pid in pids}
+    time.sleep(IDLE_SECONDS)
+    return max(cpu_seconds(pid) - before[pid] for pid in pids) / IDLE_SECONDS
 
 
 @contextmanager
@@ -34,15 +51,14 @@ def canopy_tree(second_node: bool, **keys: object) -> Iterator[None]:
 
 def measure_canopy(mode: str, workload: str, *numbers: int) -> float:
     started = time.monotonic()
-    with canopy_tree(second_node=workload in ("second-node", "megabyte", "memory")):
-        if workload not in ("start", "memory"):
+    with canopy_tree(second_node=workload in ("second-node", "megabyte", *IDLE_WORKLOADS)):
+        if workload not in ("start", *IDLE_WORKLOADS):
             return figure_from(DRIVER, mode, workload, *numbers)
         figure_from(DRIVER, mode, "first")
         if workload == "start":
             return time.monotonic() - started
-        time.sleep(2)
         status = json.loads(subprocess.check_output([CANOPY, "status", "--node", "far", "--json"]))
-        return max(resident_bytes(node["pid"]) for node in status["nodes"])
+        return idle_cost(workload, [node["pid"] for node in status["nodes"]])
 
 
 def measure(subject: str, workload: str, *numbers: int) -> float:

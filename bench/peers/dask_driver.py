@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 import distributed
-from subjects import resident_bytes
+from subjects import idle_cost
 from workloads import burn_a_millisecond, echo, frame_releases, median_seconds, nothing, seconds_of
 
 
@@ -59,9 +59,8 @@ def measure(client: Any, workload: str, numbers: list[int]) -> float:
             return median_seconds(
                 50, lambda: client.submit(echo, payload, pure=False, workers=second).result()
             )
-        case "memory":
-            time.sleep(2)
-            return max(map(resident_bytes, client.run(os.getpid).values()))
+        case "memory" | "idle-cpu":
+            return idle_cost(workload, list(client.run(os.getpid).values()))
         case "sensors":
             return share_on_time(client, *numbers)
     raise SystemExit(f"unknown workload '{workload}'")
