@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import cycle, islice, permutations
@@ -20,7 +21,7 @@ from support.wheels import wheels_folder
 DRIVER = ROOT / "build/bench/bench-frame"
 STILLS = 6
 PATHS = {"submit": "A client's run", "stream": "A stream"}
-PERIOD = 7  # of the stream, in times of the direct calls, so that the other subjects fit in between
+SLOT = 2.5  # for each subject's frame, in times of the direct calls
 LEAST_AGREEMENT = 0.8
 
 
@@ -66,7 +67,10 @@ def python_loop() -> list[object]:
 
 
 def play(card: Path, folder: Path, frames: int) -> dict[str, list[Json]]:
-    """Each subject's answers. After each frame of the stream, the others take the same file in turn."""
+    """Each subject's answers. After each frame of the stream, the others take the same file in turn.
+
+    They are evenly spaced, so that each starts on a core that has been idle.
+    """
     files = sorted(folder.iterdir())
     with ExitStack() as stack:
         loop = python_loop()
@@ -76,7 +80,8 @@ def play(card: Path, folder: Path, frames: int) -> dict[str, list[Json]]:
             "python": Talker(stack, *loop, card, VISION / "models/coco_classes.txt"),
         }
         subjects["python"].detect(files[0])
-        rate = 1 / PERIOD / median(subjects["direct"].detect(file)["seconds"] for file in files)
+        slot = SLOT * median(subjects["direct"].detect(file)["seconds"] for file in files)
+        rate = 1 / (4 * slot)
         stream = {"name": "s", "source": str(folder), "student": str(card), "rate": rate, "deadline": "10s"}
         stack.enter_context(canopy_tree(second_node=False, streams=[stream]))
         subjects["submit"] = Talker(stack, DRIVER, "submit", card)
@@ -88,7 +93,8 @@ def play(card: Path, folder: Path, frames: int) -> dict[str, list[Json]]:
             if frame["outcome"] != "ok":
                 raise SystemExit(f"a frame of the stream is {frame['outcome']}: {frame['reason']}")
             answers["stream"].append({"seconds": frame["latency_s"], "found": frame["outputs"]["detect"]})
-            for name in order:
+            for place, name in enumerate(order, 1):
+                time.sleep(max(0, frame["captured"] + place * slot - time.time()))
                 answers[name].append(subjects[name].detect(files[frame["frame"] % STILLS]))
     return {name: each[STILLS:] for name, each in answers.items()}
 
@@ -166,6 +172,6 @@ def run(effort: Effort) -> list[Row]:
             card.write_text(json.dumps(model))
             for size, folder in sizes.items():
                 rows += compare(
-                    {"Model": title, "Frame": size}, play(card, folder, 18 if effort.quick else 120)
+                    {"Model": title, "Frame": size}, play(card, folder, 12 if effort.quick else 96)
                 )
     return rows
