@@ -40,19 +40,24 @@ Connection::Connection(const std::string& node, const std::string& token) : node
   dialer_.emplace(context_, credentials->address, &*credentials, wire::new_routing_id(), kUnlimitedQueue);
 }
 
-Result<> Connection::send(const Envelope& envelope) {
+Result<> Connection::send(const Envelope& envelope, bool more_expected) {
   const Result<wire::Encoded> encoded = encoder_.encode(envelope);
   if (!encoded) return encoded.error();
-  wire::Parcel parcel = wire::pack(*encoded);
+  if (bundler_.hold(*encoded, more_expected, wire::now())) return {};
+  if (Result<> flushed = flush(); !flushed) return flushed;
+  return post(*encoded);
+}
+
+Result<> Connection::flush() {
+  const std::optional<wire::Encoded> bundle = bundler_.take();
+  return bundle ? post(*bundle) : Result<>();
+}
+
+Result<> Connection::post(const wire::Encoded& encoded) {
+  wire::Parcel parcel = wire::pack(encoded);
   if (wire::send_parcel(dialer_->socket(), {}, parcel) == wire::Sent::yes) return {};
   dialer_->update();
   return Error(ending().value_or(fmt::format("the connection to '{}' is broken", node_)));
-}
-
-std::optional<Result<Envelope>> Connection::receive() {
-  std::optional<wire::Parcel> parcel = wire::receive_parcel(dialer_->socket());
-  if (!parcel) return std::nullopt;
-  return wire::unpack(std::move(*parcel));
 }
 
 std::optional<std::string> Connection::ending() const {

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "orchestrator/wire/bundle.h"
 #include "orchestrator/wire/dialer.h"
 #include "orchestrator/wire/store.h"
 
@@ -17,19 +18,26 @@ class Connection {
   bool is_local() const { return local_socket_.has_value(); }
   wire::Dialer& dialer() { return *dialer_; }
 
-  // Follow it with receive, since it may consume the signal that input has come.
-  Result<> send(const Envelope& envelope);
-  std::optional<Result<Envelope>> receive();
+  // In a burst, and if more are expected, the message is held back until flush or a later one.
+  // Unless it was, follow either call with receive, since it may consume the signal that input has come.
+  Result<> send(const Envelope& envelope, bool more_expected = false);
+  Result<> flush();
+  // When to flush; kNever if nothing is held back.
+  Instant due() const { return bundler_.due(); }
+  std::optional<wire::Parcel> receive() { return wire::receive_parcel(dialer_->socket()); }
   // Why the connection has ended, if the dialer's last update found that it has.
   std::optional<std::string> ending() const;
 
  private:
+  Result<> post(const wire::Encoded& encoded);
+
   std::string node_;
   std::string place_;
   std::optional<wire::LocalSocket> local_socket_;
   zmq::context_t context_;
   std::optional<wire::Dialer> dialer_;
   wire::Encoder encoder_;
+  wire::Bundler bundler_;
 };
 
 }  // namespace canopy::client

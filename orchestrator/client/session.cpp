@@ -1,7 +1,7 @@
 #include "orchestrator/client/session.h"
 
 #include <algorithm>
-#include <ranges>
+#include <map>
 
 namespace canopy::client {
 namespace {
@@ -9,7 +9,9 @@ namespace {
 using wire::now;
 
 constexpr wire::Sources kMessages = 1, kEvents = 2;
-constexpr int kBatch = 256;
+constexpr std::size_t kBatch = 256;
+// With this many replies outstanding, the caller is not one who waits for each.
+constexpr std::size_t kManyOutstanding = 8;
 constexpr Duration kLongestGreeting = std::chrono::seconds(5);
 // Silence is counted in checks, not by the clock, so that a pause of this process is not blamed on the node.
 constexpr int kChecksOfPatience = 10;
@@ -83,6 +85,7 @@ void Session::close() {
     const Lock lock(mutex_);
     if (std::exchange(closed_, true)) return;
     watcher_.reset();
+    flush();
     fail("the client was closed");
   }
   background_.join();
@@ -105,12 +108,17 @@ Result<> Session::start(const std::shared_ptr<Exchange>& exchange, Envelope&& re
     submit->release = exchange->release.value_or(submit->release) +
                       (connection_->is_local() ? Duration::zero() : std::ranges::max(clock_leads_));
   }
-  Result<> sent = connection_->send(request);
+  Result<> sent = connection_->send(request, outstanding_.size() >= kManyOutstanding);
   if (sent) {
-    outstanding_.emplace_hint(outstanding_.end(), exchange->tag, exchange);
+    outstanding_.emplace(exchange->tag, exchange);
     outstanding_bytes_ += exchange->bytes;
   }
-  read(kMessages);
+  if (const Instant due = connection_->due(); due == wire::kNever) {
+    read(kMessages);
+  } else if (due < background_wakes_at_) {
+    background_wakes_at_ = due;
+    background_poller_.wake();
+  }
   return sent;
 }
 
@@ -137,10 +145,13 @@ void Session::cancel(const Exchange& exchange) {
 
 void Session::cancel_all() {
   const Lock lock(mutex_);
-  // The newest first, so that none starts in the place that an older one frees.
-  for (const auto& [tag, exchange] : std::views::reverse(outstanding_)) {
-    if (exchange->release) static_cast<void>(connection_->send({Cancel{tag}}));
+  std::vector<std::uint64_t> runs;
+  for (const auto& [tag, exchange] : outstanding_) {
+    if (exchange->release) runs.push_back(tag);
   }
+  // The newest first, so that none starts in the place that an older one frees.
+  std::ranges::sort(runs, std::greater());
+  for (const std::uint64_t tag : runs) static_cast<void>(connection_->send({Cancel{tag}}));
   read(kMessages);
 }
 
@@ -164,6 +175,10 @@ template <class Condition>
 bool Session::read_until(Lock& lock, Instant until, Condition done) {
   Instant interruption = wire::kNever;
   while (!done()) {
+    if (!failure_ && connection_->due() != wire::kNever) {
+      flush();
+      continue;
+    }
     if (until != wire::kNever && now() >= until) return false;
     if (options_.while_waiting && interruption == wire::kNever) interruption = now() + kBetweenInterruptions;
     read_once(lock, std::min(until, interruption));
@@ -193,11 +208,13 @@ void Session::read_once(Lock& lock, Instant until) {
 void Session::read_in_background() {
   Lock lock(mutex_);
   while (!failure_) {
-    const Instant until = next_check_;
+    background_wakes_at_ = std::min(next_check_, connection_->due());
+    const Instant until = background_wakes_at_;
     lock.unlock();
     const wire::Sources ready = background_poller_.wait(until);
     lock.lock();
     read(ready == 0 ? kMessages | kEvents : ready);
+    if (!failure_ && now() >= connection_->due()) flush();
     if (now() >= next_check_) check_silence();
   }
 }
@@ -205,28 +222,41 @@ void Session::read_in_background() {
 void Session::read(wire::Sources ready) {
   if (failure_ || ready == 0) return;
   if ((ready & kEvents) != 0) connection_->dialer().update();
-  int count = 0;
-  for (; count < kBatch && !failure_; ++count) {
-    std::optional<Result<Envelope>> arrival = connection_->receive();
-    if (!arrival) break;
-    if (!*arrival) return fail(fmt::format("cannot understand '{}': {}", node_, arrival->error().what()));
-    silent_checks_ = 0;
-    Message& message = (*arrival)->message;
-    std::visit(
-        [&]<class T>(T& content) {
-          if constexpr (std::is_same_v<T, Welcome> || std::is_same_v<T, FrameReport> ||
-                        std::is_same_v<T, StreamEvent>) {
-            on(std::move(content));
-          } else if constexpr (requires { content.tag; }) {
-            on(content.tag, std::move(message));
-          }
-        },
-        message);
+  std::size_t count = 0;
+  while (count < kBatch && !failure_) {
+    std::optional<wire::Parcel> parcel = connection_->receive();
+    if (!parcel) break;
+    count += wire::unpack_each(std::move(*parcel), nullptr,
+                               [this](Result<Envelope>&& arrival) { take(std::move(arrival)); });
   }
   if (count > 0) announce();
   if (failure_) return;
-  if (count == kBatch) return background_poller_.wake();
+  if (count >= kBatch) return background_poller_.wake();
   if (const auto reason = connection_->ending()) fail(*reason);
+}
+
+void Session::take(Result<Envelope>&& arrival) {
+  if (failure_) return;
+  if (!arrival) return fail(fmt::format("cannot understand '{}': {}", node_, arrival.error().what()));
+  silent_checks_ = 0;
+  Message& message = arrival->message;
+  std::visit(
+      [&]<class T>(T& content) {
+        if constexpr (std::is_same_v<T, Welcome> || std::is_same_v<T, FrameReport> ||
+                      std::is_same_v<T, StreamEvent>) {
+          on(std::move(content));
+        } else if constexpr (requires { content.tag; }) {
+          on(content.tag, std::move(message));
+        }
+      },
+      message);
+}
+
+void Session::flush() {
+  if (failure_ || connection_->due() == wire::kNever) return;
+  const Result<> sent = connection_->flush();
+  read(kMessages);
+  if (!sent) fail(sent.error().what());
 }
 
 void Session::announce() {
@@ -332,7 +362,9 @@ void Session::fail(const std::string& reason) {
     poller->remove(connection_->dialer().event_descriptor());
     poller->wake();
   }
-  for (const auto& [tag, exchange] : std::exchange(outstanding_, {})) {
+  const std::map in_order(outstanding_.begin(), outstanding_.end());
+  outstanding_.clear();
+  for (const auto& [tag, exchange] : in_order) {
     complete(exchange, exchange->release ? Message(Report{tag, {0, Outcome::failed, reason}})
                                          : Message(RequestError{tag, reason}));
   }

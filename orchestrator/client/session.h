@@ -2,8 +2,8 @@
 
 #include <condition_variable>
 #include <deque>
-#include <map>
 #include <mutex>
+#include <unordered_map>
 
 #include "orchestrator/client/callback_thread.h"
 #include "orchestrator/client/client.h"
@@ -57,6 +57,8 @@ class Session : public std::enable_shared_from_this<Session> {
   void read_once(Lock& lock, Instant until);
   void read_in_background();
   void read(wire::Sources ready);
+  void take(Result<Envelope>&& arrival);
+  void flush();
   void announce();
   void check_silence();
   Result<> send(const Envelope& envelope);
@@ -85,13 +87,14 @@ class Session : public std::enable_shared_from_this<Session> {
   bool closed_ = false;
   bool has_reader_ = false;  // a waiter sleeps on waiter_poller_; the others on changed_
   std::condition_variable changed_;
+  Instant background_wakes_at_;
 
   std::uint64_t last_tag_ = 0;
-  std::map<std::uint64_t, std::shared_ptr<Exchange>> outstanding_;
+  std::unordered_map<std::uint64_t, std::shared_ptr<Exchange>> outstanding_;
   ByteCount outstanding_bytes_ = 0;
   std::vector<KindTraits> kinds_;
-  std::deque<Duration>
-      clock_leads_;              // by the last Welcomes: the least that the node's clock is ahead of ours
+  // By the last Welcomes: the least that the node's clock is ahead of ours.
+  std::deque<Duration> clock_leads_;
   Duration usual_reply_time_{};  // from the node's end of a run to ours
   Instant next_check_;
   int silent_checks_ = 0;

@@ -18,6 +18,7 @@ add_dependencies(canopy_wire_schema wire_schema_header)
 canopy_library(wire
   SOURCES
     address.cpp
+    bundle.cpp
     decode.cpp
     dialer.cpp
     encode.cpp

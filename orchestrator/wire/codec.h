@@ -35,7 +35,9 @@ class Encoder {
   std::unique_ptr<Writer> writer_;
 };
 
+class GraphCache;
+
 // Trusts nothing about the bytes, not even their alignment. The result may share the attachments.
-Result<Envelope> decode(const Encoded& encoded);
+Result<Envelope> decode(const Encoded& encoded, GraphCache* graphs = nullptr);
 
 }  // namespace canopy::wire

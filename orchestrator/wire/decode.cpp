@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "orchestrator/wire/codec.h"
+#include "orchestrator/wire/graph_cache.h"
 #include "orchestrator/wire/ranges.h"
 #include "orchestrator/wire/schema.h"
 
@@ -12,11 +13,29 @@ static_assert(std::endian::native == std::endian::little, "arrays and tensors ar
 
 bool is_aligned(const void* address) { return reinterpret_cast<std::uintptr_t>(address) % 8 == 0; }
 
+// Calls `use` with the root of the FlatBuffer in `bytes`, once that is verified.
+template <class Root, class Use>
+void with_verified(std::span<const std::byte> bytes, Use use) {
+  const void* start = bytes.data();
+  std::array<std::uint64_t, 256> small;
+  std::vector<std::uint64_t> large;
+  if (!is_aligned(start)) {
+    if (bytes.size() > sizeof(small)) large.resize(bytes.size() / sizeof(std::uint64_t) + 1);
+    start = std::memcpy(large.empty() ? small.data() : large.data(), start, bytes.size());
+  }
+  // No table takes less than 8 bytes with the offset to it, so this limit refuses no honest message.
+  constexpr flatbuffers::uoffset_t kDeepest = 16;
+  flatbuffers::Verifier verifier(static_cast<const std::uint8_t*>(start), bytes.size(), kDeepest,
+                                 static_cast<flatbuffers::uoffset_t>(bytes.size() / 8));
+  require(verifier.VerifyBuffer<Root>(nullptr), "the message is corrupt");
+  use(*flatbuffers::GetRoot<Root>(start));
+}
+
 // Fills default-made structs from a verified buffer.
 class Reader {
  public:
-  explicit Reader(const Encoded& encoded)
-      : attachments_(encoded.attachments), unread_bytes_(encoded.head.size()) {
+  Reader(const Encoded& encoded, GraphCache* graphs)
+      : attachments_(encoded.attachments), graphs_(graphs), unread_bytes_(encoded.head.size()) {
     for (const Value& attachment : attachments_) unread_bytes_ += attachment.size();
     require(unread_bytes_ <= kLargestMessage, "the message is too large");
   }
@@ -122,6 +141,18 @@ class Reader {
     shared = std::move(fresh);
   }
 
+  void read(const flatbuffers::Vector<std::uint8_t>& wire, std::shared_ptr<const Graph>& graph) {
+    const std::string_view bytes(reinterpret_cast<const char*>(wire.Data()), wire.size());
+    if (graphs_ != nullptr) graph = graphs_->find(bytes);
+    if (graph) return;
+    consume(bytes.size());
+    // A reader of its own bounds the graph by its own bytes, as the cache counts on.
+    const Encoded own{std::as_bytes(std::span(bytes))};
+    with_verified<fb::Graph>(own.head,
+                             [&](const fb::Graph& root) { Reader(own, nullptr).read(root, graph); });
+    if (graphs_ != nullptr) graphs_->keep(bytes, graph);
+  }
+
   void read(const fb::Value& wire, Value& value) {
     Layout layout;
     field(wire.layout(), layout);
@@ -157,6 +188,7 @@ class Reader {
   }
 
   std::span<const Value> attachments_;
+  GraphCache* graphs_;
   ByteCount unread_bytes_;
   ByteCount list_memory_ = 0;
 };
@@ -174,27 +206,13 @@ void check_version(std::span<const std::byte> head) {
 
 }  // namespace
 
-Result<Envelope> decode(const Encoded& encoded) {
+Result<Envelope> decode(const Encoded& encoded, GraphCache* graphs) {
   return attempt([&] {
-    const std::size_t size = encoded.head.size();
-    require(size <= kLargestHead, "the message is too large");
+    require(encoded.head.size() <= kLargestHead, "the message is too large");
     check_version(encoded.head);
-
-    const void* head = encoded.head.data();
-    std::array<std::uint64_t, 256> small;
-    std::vector<std::uint64_t> large;
-    if (!is_aligned(head)) {
-      if (size > sizeof(small)) large.resize(size / sizeof(std::uint64_t) + 1);
-      head = std::memcpy(large.empty() ? small.data() : large.data(), head, size);
-    }
-
-    // No table takes less than 8 bytes with the offset to it, so this limit refuses no honest message.
-    constexpr flatbuffers::uoffset_t kDeepest = 16;
-    flatbuffers::Verifier verifier(static_cast<const std::uint8_t*>(head), size, kDeepest,
-                                   static_cast<flatbuffers::uoffset_t>(size / 8));
-    require(fb::VerifyEnvelopeBuffer(verifier), "the message is corrupt");
     Envelope envelope;
-    Reader(encoded).read(*fb::GetEnvelope(head), envelope);
+    with_verified<fb::Envelope>(
+        encoded.head, [&](const fb::Envelope& root) { Reader(encoded, graphs).read(root, envelope); });
     return envelope;
   });
 }

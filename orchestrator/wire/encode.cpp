@@ -66,11 +66,13 @@ class Encoder::Writer {
  private:
   void reset() {
     constexpr std::size_t kLargestKeptBuffer = 1 << 20;
-    if (builder_.GetSize() > kLargestKeptBuffer) {
+    if (builder_.GetSize() + other_builder_.GetSize() > kLargestKeptBuffer) {
       builder_.Reset();
+      other_builder_.Reset();
       elements_ = std::vector<flatbuffers::Offset<void>>();
     }
     builder_.Clear();
+    other_builder_.Clear();
     elements_.clear();
     attachments_.clear();
     attached_ = 0;
@@ -118,6 +120,14 @@ class Encoder::Writer {
   template <class T>
   Offset write(const std::shared_ptr<const T>& shared) {
     return write(*shared);
+  }
+
+  Offset write(const std::shared_ptr<const Graph>& graph) {
+    builder_.Swap(other_builder_);
+    builder_.Finish(flatbuffers::Offset<fb::Graph>(write(*graph)));
+    builder_.Swap(other_builder_);
+    builder_.ForceVectorAlignment(other_builder_.GetSize(), 1, alignof(std::uint64_t));
+    return write_array(other_builder_.GetBufferPointer(), other_builder_.GetSize());
   }
 
   template <class T>
@@ -168,6 +178,7 @@ class Encoder::Writer {
   }
 
   flatbuffers::FlatBufferBuilder builder_;
+  flatbuffers::FlatBufferBuilder other_builder_;     // a graph's; while that is written, the message's
   std::vector<flatbuffers::Offset<void>> elements_;  // a stack: those of every list being written
   std::vector<Value> attachments_;
   ByteCount attached_ = 0;

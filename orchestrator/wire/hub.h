@@ -4,14 +4,15 @@
 #include <string>
 #include <vector>
 
+#include "orchestrator/wire/graph_cache.h"
 #include "orchestrator/wire/parcel.h"
 #include "orchestrator/wire/poller.h"
 #include "orchestrator/wire/transport.h"
 
 namespace canopy::wire {
 
-// The most messages that one socket hands over at a time.
-inline constexpr int kBatch = 256;
+// After this many messages from one socket, the others get their turn.
+inline constexpr std::size_t kBatch = 256;
 
 // What the sockets of one Transport share. Only wait and wake may be called without the callers' lock.
 class Hub {
@@ -43,6 +44,7 @@ class Hub {
   zmq::context_t context;
   Poller poller;
   Encoder encoder;
+  GraphCache graphs;
 
  private:
   std::atomic<Sources> ready_ = ~0U;

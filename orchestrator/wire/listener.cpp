@@ -25,9 +25,22 @@ Listener::Listener(Hub& hub, Sources source, const std::string& address, const G
   hub_.poller.add(socket_.get(zmq::sockopt::fd), source_);
 }
 
-void Listener::send(PeerId id, const Encoded& encoded) { post(*numbered_.at(id), encoded); }
+void Listener::send(PeerId id, const Encoded& encoded) {
+  Peer& peer = *numbered_.at(id);
+  if (peer.unanswered > 0) --peer.unanswered;
+  const bool begins_bundle = peer.bundler.due() == kNever;
+  if (peer.bundler.hold(encoded, peer.unanswered > 0, now())) {
+    if (begins_bundle && std::ranges::count(bundling_, id) == 0) bundling_.push_back(id);
+    return hub_.remind(peer.bundler.due());
+  }
+  post_bundle(peer);
+  if (has(id)) post(peer, encoded);
+}
 
-void Listener::drop(PeerId id) { forget(*numbered_.at(id), "the node closed the connection"); }
+void Listener::drop(PeerId id) {
+  post_bundle(*numbered_.at(id));
+  if (has(id)) forget(*numbered_.at(id), "the node closed the connection");
+}
 
 void Listener::shut_out(Gatekeeper::Passes withdrawn) {
   withdrawn_ = std::move(withdrawn);
@@ -41,25 +54,41 @@ void Listener::shut_out(Gatekeeper::Passes withdrawn) {
 
 void Listener::receive(const Transport::Receiver& receiver) {
   std::string routing_id;
-  for (int count = 0; count < kBatch; ++count) {
+  std::string pass;
+  // The receiver may drop the peer between two messages of a bundle.
+  const std::function take = [&](Result<Envelope>&& envelope) {
+    if (Peer* peer = admit(routing_id, pass)) accept(*peer, std::move(envelope), receiver);
+  };
+  for (std::size_t count = 0; count < kBatch;) {
     std::optional<Parcel> parcel = receive_parcel(socket_, &routing_id);
     if (!parcel) return hub_.served(source_, false);
-    accept(routing_id, std::move(*parcel), receiver);
+    if (guarded_) pass = Gatekeeper::pass_of(parcel->as_received());
+    count += admit(routing_id, pass) != nullptr ? unpack_each(std::move(*parcel), &hub_.graphs, take) : 1;
   }
   hub_.served(source_, true);
 }
 
 bool Listener::flush() {
-  if (backlogged_.empty()) return false;
+  std::erase_if(bundling_, [&](PeerId id) {
+    if (!has(id)) return true;
+    Peer& peer = *numbered_.at(id);
+    const Instant due = peer.bundler.due();
+    if (due != kNever && due > now()) {
+      hub_.remind(due);
+      return false;
+    }
+    post_bundle(peer);
+    return true;
+  });
+  if (backlogged_.empty()) return !bundling_.empty();
   for (Peer* peer : std::vector(backlogged_.begin(), backlogged_.end()))
     follow(*peer, peer->outbox.flush(socket_));
   hub_.served(source_, has_input(socket_));
-  return !backlogged_.empty();
+  return !backlogged_.empty() || !bundling_.empty();
 }
 
-void Listener::accept(const std::string& routing_id, Parcel&& parcel, const Transport::Receiver& receiver) {
-  const std::string_view pass = guarded_ ? Gatekeeper::pass_of(parcel.as_received()) : std::string_view();
-  if (guarded_ && pass.empty()) return;
+Listener::Peer* Listener::admit(const std::string& routing_id, std::string_view pass) {
+  if (guarded_ && pass.empty()) return nullptr;
   auto known = peers_.find(routing_id);
   if (known == peers_.end()) {
     const Guest guest = guarded_ ? Gatekeeper::guest_of(pass) : Guest{PeerRole::client, "local"};
@@ -67,11 +96,16 @@ void Listener::accept(const std::string& routing_id, Parcel&& parcel, const Tran
     known = peers_.emplace(routing_id, std::move(peer)).first;
   }
   Peer& peer = known->second;
-  if (peer.pass != pass)
-    return hub_.warn(fmt::format("another key claims the connection of '{}'", peer.guest.name));
-  if (withdrawn_.contains(pass)) return refuse(peer, kRevoked, peer.guest.role == PeerRole::child);
+  if (peer.pass != pass) {
+    hub_.warn(fmt::format("another key claims the connection of '{}'", peer.guest.name));
+    return nullptr;
+  }
+  if (!withdrawn_.contains(pass)) return &peer;
+  refuse(peer, kRevoked, peer.guest.role == PeerRole::child);
+  return nullptr;
+}
 
-  Result<Envelope> envelope = unpack(std::move(parcel));
+void Listener::accept(Peer& peer, Result<Envelope>&& envelope, const Transport::Receiver& receiver) {
   const PeerRole role = peer.guest.role;
   if (const auto reason = objection(peer, envelope)) {
     hub_.warn(fmt::format("refused a message from '{}': {}", peer.guest.name, *reason));
@@ -81,6 +115,7 @@ void Listener::accept(const std::string& routing_id, Parcel&& parcel, const Tran
                   envelope ? std::holds_alternative<Heartbeat>(envelope->message) : role == PeerRole::child);
   }
   peer.unreachable_since.reset();
+  if (role == PeerRole::client) ++peer.unanswered;
   const bool is_new = !peer.id;
   const PeerId id = is_new ? hub_.new_peer_id() : *peer.id;
   if (is_new) {
@@ -130,6 +165,10 @@ void Listener::post(Peer& peer, const Encoded& encoded) {
   hub_.sent_on(socket_, source_);
 }
 
+void Listener::post_bundle(Peer& peer) {
+  if (const std::optional<Encoded> bundle = peer.bundler.take()) post(peer, *bundle);
+}
+
 void Listener::refuse(Peer& peer, const std::string& reason, bool as_node) {
   const Message refusal = as_node ? Message(JoinRefused{reason}) : Message(RequestError{0, reason});
   post(peer, hub_.encoder.encode({refusal, hub_.config.incarnation}).value());
@@ -167,6 +206,7 @@ void Listener::follow(Peer& peer, Outbox::State state) {
 void Listener::forget(Peer& peer, const char* reason) {
   if (peer.id) numbered_.erase(*peer.id);
   peer.id.reset();
+  peer.bundler = {};
   backlogged_.erase(&peer);
   if (reason != nullptr && peer.guest.role == PeerRole::client) {
     peer.outbox.clear();

@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "orchestrator/wire/bundle.h"
 #include "orchestrator/wire/gatekeeper.h"
 #include "orchestrator/wire/hub.h"
 #include "orchestrator/wire/outbox.h"
@@ -22,7 +23,7 @@ class Listener {
   // Closes the peers that have these passes, and from now on refuses their messages unread.
   void shut_out(Gatekeeper::Passes withdrawn);
   void receive(const Transport::Receiver& receiver);
-  // Tries the backlogs again, and returns whether any is left.
+  // Sends the bundles that are due and tries the backlogs again. Returns whether anything is left.
   bool flush();
 
  private:
@@ -33,14 +34,19 @@ class Listener {
     Outbox outbox;
     std::optional<PeerId> id;  // absent while the node does not know of it, but a last word is on its way
     std::optional<Instant> unreachable_since;
+    Bundler bundler;
+    std::size_t unanswered = 0;  // a guess: a client's messages less those sent to it
   };
 
-  void accept(const std::string& routing_id, Parcel&& parcel, const Transport::Receiver& receiver);
+  // Null, after a refusal, if what comes with this pass is not to be read.
+  Peer* admit(const std::string& routing_id, std::string_view pass);
+  void accept(Peer& peer, Result<Envelope>&& envelope, const Transport::Receiver& receiver);
   std::optional<std::string> objection(const Peer& peer, const Result<Envelope>& envelope) const;
   void close_predecessors(const Peer& successor);
 
   // Each of these may destroy the peer.
   void post(Peer& peer, const Encoded& encoded);
+  void post_bundle(Peer& peer);
   void refuse(Peer& peer, const std::string& reason, bool as_node);
   void follow(Peer& peer, Outbox::State state);
   void forget(Peer& peer, const char* reason);
@@ -52,6 +58,7 @@ class Listener {
   std::unordered_map<std::string, Peer> peers_;  // by routing id
   std::unordered_map<PeerId, Peer*> numbered_;
   std::unordered_set<Peer*> backlogged_;
+  std::vector<PeerId> bundling_;  // those for which a bundle may be waiting
   Gatekeeper::Passes withdrawn_;
 };
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "orchestrator/wire/bundle.h"
+
 namespace canopy::wire {
 namespace {
 
@@ -94,14 +96,23 @@ Parcel pack(const Encoded& encoded, const Tally& tally) {
   return parcel;
 }
 
-Result<Envelope> unpack(Parcel&& parcel) {
+Result<Envelope> unpack(Parcel&& parcel, GraphCache* graphs) {
   std::vector<Value> attachments;
   attachments.reserve(parcel.attachments.size());
   for (zmq::message_t& frame : parcel.attachments) {
     const auto owner = std::make_shared<const zmq::message_t>(std::move(frame));
     attachments.emplace_back(owner, bytes_of(*owner));
   }
-  return decode({bytes_of(parcel.head), attachments});
+  return decode({bytes_of(parcel.head), attachments}, graphs);
+}
+
+std::size_t unpack_each(Parcel&& parcel, GraphCache* graphs,
+                        const std::function<void(Result<Envelope>&&)>& take) {
+  const auto heads = split_bundle(bytes_of(parcel.head));
+  for (const std::span<const std::byte> head : heads) take(decode({head}, graphs));
+  if (!heads.empty()) return heads.size();
+  take(unpack(std::move(parcel), graphs));
+  return 1;
 }
 
 Sent send_parcel(zmq::socket_t& socket, std::string_view routing_id, Parcel& parcel) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -28,7 +29,10 @@ using Tally = std::shared_ptr<std::atomic<ByteCount>>;
 
 // Large values are shared, not copied, in both directions.
 Parcel pack(const Encoded& encoded, const Tally& tally = nullptr);
-Result<Envelope> unpack(Parcel&& parcel);
+Result<Envelope> unpack(Parcel&& parcel, GraphCache* graphs = nullptr);
+// The same for a parcel that may be a bundle. Returns how many messages it held.
+std::size_t unpack_each(Parcel&& parcel, GraphCache* graphs,
+                        const std::function<void(Result<Envelope>&&)>& take);
 
 enum class Sent : std::uint8_t { yes, full, unreachable };
 // `routing_id` is empty except on a ROUTER. The parcel is kept unless it was sent.

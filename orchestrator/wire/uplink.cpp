@@ -131,7 +131,7 @@ void Uplink::follow(Outbox::State state) {
 
 // Returns whether more may be left. The receiver may send, and so end the connection.
 bool Uplink::read(const Transport::Receiver& receiver) {
-  for (int count = 0; count < kBatch && dialer_; ++count) {
+  for (std::size_t count = 0; count < kBatch && dialer_; ++count) {
     std::optional<Parcel> parcel = receive_parcel(dialer_->socket());
     if (!parcel) return false;
     if (parcel->head.empty()) continue;  // the parent only tested the connection
@@ -148,7 +148,7 @@ bool Uplink::read(const Transport::Receiver& receiver) {
 }
 
 void Uplink::deliver(Parcel&& parcel, const Transport::Receiver& receiver) {
-  Result<Envelope> envelope = unpack(std::move(parcel));
+  Result<Envelope> envelope = unpack(std::move(parcel), &hub_.graphs);
   if (envelope) return receiver.message(kParent, PeerRole::parent, std::move(*envelope));
   hub_.warn(fmt::format("refused a message from '{}': {}", parent().name, envelope.error().what()));
 }
@@ -157,7 +157,7 @@ void Uplink::pass_delayed(const Transport::Receiver& receiver) {
   const Instant time = now();
   while (std::optional<Parcel> parcel = upward_->pop(time))
     follow(outbox_.send(dialer_->socket(), std::move(*parcel)));
-  for (int count = 0; count < kBatch; ++count) {
+  for (std::size_t count = 0; count < kBatch; ++count) {
     std::optional<Parcel> parcel = downward_->pop(time);
     if (!parcel) break;
     deliver(std::move(*parcel), receiver);

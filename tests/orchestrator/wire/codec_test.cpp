@@ -4,12 +4,15 @@
 
 #include <random>
 
+#include "orchestrator/wire/bundle.h"
+#include "orchestrator/wire/graph_cache.h"
 #include "tests/orchestrator/wire/samples.h"
 #include "tests/support/support.h"
 
 namespace canopy::wire {
 namespace {
 
+using namespace std::chrono_literals;
 using test::error_of;
 using test::for_each_member;
 using test::full_samples;
@@ -168,6 +171,68 @@ TEST(Codec, ASmallMessageCannotUnfoldIntoAHugeOne) {
     return fb::CreateHeartbeat(b, 0, 0, 0, 0, 0, b.CreateVector(lineage));
   };
   EXPECT_THAT(fault_in(repeating), HasSubstr("repeats"));
+}
+
+TEST(Codec, RunsOfOneSmallGraphShareItUntilItIsForgotten) {
+  GraphCache graphs;
+  std::uint64_t tag = 0;
+  const auto received = [&](const Graph& graph) {
+    const Submit sent{++tag, std::make_shared<const Graph>(graph)};
+    return std::get<Submit>(decode({head_of({sent})}, &graphs)->message).graph;
+  };
+  const auto first = received({.deadline = 1s});
+  EXPECT_EQ(received({.deadline = 2s})->deadline, 2s);
+  EXPECT_EQ(received({.deadline = 1s}), first);
+  for (int other = 0; other < 100; ++other) received({.deadline = other * 1ms});
+  EXPECT_NE(received({.deadline = 1s}), first);
+  const Graph large{.tasks = std::vector<Task>(1000, {"task", "noop"})};
+  EXPECT_NE(received(large), received(large));
+}
+
+TEST(Bundles, OnlyABurstIsHeldAndOnlyBriefly) {
+  const std::vector<std::byte> head = head_of({Cancel{1}});
+  Bundler bundler;
+  Instant time = now();
+  for (int lone = 0; lone < 100; ++lone) ASSERT_FALSE(bundler.hold({head}, true, time += 100us));
+  int sent_at_once = 0;
+  while (!bundler.hold({head}, true, time += 1us)) ASSERT_LT(++sent_at_once, 20);
+  EXPECT_GT(sent_at_once, 3);
+  EXPECT_EQ(bundler.due(), time + Bundler::kLongestHold);
+
+  const Value attachment("large");
+  EXPECT_FALSE(bundler.hold({head}, false, time));
+  EXPECT_FALSE(bundler.hold({head, {&attachment, 1}}, true, time));
+  EXPECT_FALSE(bundler.hold({head}, true, bundler.due()));
+  EXPECT_EQ(split_bundle(bundler.take()->head).size(), 1);
+  EXPECT_FALSE(bundler.take());
+  EXPECT_EQ(bundler.due(), kNever);
+}
+
+TEST(Bundles, AFullOneSplitsIntoItsMessagesAndADamagedOneStaysWithinItsBytes) {
+  Bundler bundler;
+  const Instant time = now();
+  const auto hold = [&](std::size_t tag) {
+    return bundler.hold({head_of({RequestError{tag, std::string(tag % 9, 'x')}})}, true, time);
+  };
+  while (!hold(0)) {
+  }
+  std::size_t count = 1;
+  while (hold(count)) ++count;
+  const std::span<const std::byte> bundle = bundler.take()->head;
+  const auto heads = split_bundle(bundle);
+  ASSERT_EQ(heads.size(), count);
+  for (std::size_t i = 0; i < count; ++i)
+    EXPECT_EQ(std::get<RequestError>(decode({heads[i]})->message).tag, i);
+
+  for (std::size_t place = 0; place < 256; ++place) {
+    EXPECT_LT(split_bundle(std::vector(bundle.begin(), bundle.end() - 1 - std::ptrdiff_t(place))).size(),
+              count);
+    std::vector<std::byte> damaged(bundle.begin(), bundle.end());
+    damaged[place] = std::byte(0xFF);
+    for (const auto head : split_bundle(damaged))
+      EXPECT_LE(head.data() + head.size(), damaged.data() + damaged.size());
+  }
+  EXPECT_FALSE(decode({bundle})) << "so a bundle cannot hold another";
 }
 
 TEST(Codec, TimesSaturateAtTheSender) {
