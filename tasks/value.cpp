@@ -3,8 +3,17 @@
 #include <fmt/ranges.h>
 #include <sodium.h>
 
+#include <algorithm>
+
+#include "tasks/one_off.h"
+
 namespace canopy {
 namespace {
+
+constexpr std::size_t kOneOffZeros = 16;  // with which such a name begins
+
+// Also selects the fastest code for this CPU.
+void start_sodium() { [[maybe_unused]] static const int started = sodium_init(); }
 
 std::size_t element_size(ElementType type) {
   constexpr std::array<std::size_t, 15> kSizes = {1, 1, 1, 2, 4, 8, 2, 4, 8, 2, 4, 8, 1, 8, 16};
@@ -51,11 +60,11 @@ Value Value::slice(std::size_t offset, std::size_t count) const {
 Value Value::with_layout(Layout layout) const {
   if (layout == this->layout()) return *this;
   const Value reread(body_, bytes(), std::move(layout));
-  return known_digest() ? reread.with_digest(digest()) : reread;
+  return known_digest() ? reread.with_digest(*known_digest()) : reread;
 }
 
 Digest Value::digest() const {
-  if (const auto known = known_digest()) return *known;
+  if (const auto known = known_digest(); known && !is_one_off(*known)) return *known;
   Hasher hasher;
   hasher.add(bytes());
   return hasher.finish();
@@ -70,8 +79,7 @@ Value Value::with_digest(const Digest& digest) const {
 }
 
 Hasher::Hasher() {
-  // Selects the fastest code for this CPU.
-  [[maybe_unused]] static const int initialised = sodium_init();
+  start_sodium();
   crypto_generichash_init(blake_state(state_), nullptr, 0, sizeof(Digest));
 }
 
@@ -84,6 +92,18 @@ Digest Hasher::finish() {
   Digest digest;
   crypto_generichash_final(blake_state(state_), digest.data(), digest.size());
   return digest;
+}
+
+Digest new_one_off_name() {
+  start_sodium();
+  Digest name{};
+  randombytes_buf(name.data() + kOneOffZeros, name.size() - kOneOffZeros);
+  return name;
+}
+
+bool is_one_off(const Digest& name) {
+  return std::ranges::all_of(std::span(name).first(kOneOffZeros),
+                             [](std::uint8_t byte) { return byte == 0; });
 }
 
 std::string to_hex(const Digest& digest) { return fmt::format("{:02x}", fmt::join(digest, "")); }

@@ -65,7 +65,7 @@ KindCatalog Client::kinds() const {
 Result<> Client::prepare(const Graph& graph, std::vector<NamedValue> inputs) {
   Result<std::vector<Value>> values = bind_inputs(graph, std::move(inputs));
   if (!values) return values.error();
-  digests_->name(graph, *values);
+  digests_->name(graph, *values, client::DigestCache::Use::lasting);
   return {};
 }
 
@@ -79,7 +79,7 @@ Result<Ticket> Client::submit(std::shared_ptr<const Graph> graph, std::vector<Na
 
   Result<std::vector<Value>> values = bind_inputs(*graph, std::move(inputs));
   if (!values) return values.error();
-  digests_->name(*graph, *values);
+  digests_->name(*graph, *values, client::DigestCache::Use::unknown);
   for (const Value& value : *values) exchange->bytes += value.size();
 
   if (options.release) std::this_thread::sleep_until(*options.release);

@@ -13,7 +13,7 @@ Result<Receipt> Client::submit_detached(std::shared_ptr<const Graph> graph, std:
     if (!graph) throw Error("there is no graph to submit");
     Submit request{
         .inputs = bind_inputs(*graph, std::move(inputs)).value(), .release = wire::now(), .detached = true};
-    digests_->name(*graph, request.inputs);
+    digests_->name(*graph, request.inputs, client::DigestCache::Use::lasting);
     request.graph = std::move(graph);
     const auto exchange = std::make_shared<Exchange>();
     session_->start(exchange, {std::move(request)}).value();

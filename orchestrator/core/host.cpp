@@ -170,7 +170,7 @@ void Host::on_input(const Chunk& whole) {
 }
 
 void Host::on_cached(const Value& value) {
-  const Digest digest = value.digest();
+  const Digest digest = *value.known_digest();
   for (const PartId& id : std::set(incomplete_parts_)) {
     Part& part = *parts_.at(id);
     for (std::uint32_t slot = 0; slot < part.inputs.size() && !part.ended; ++slot) {

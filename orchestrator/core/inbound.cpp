@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "orchestrator/core/parts.h"
+#include "tasks/one_off.h"
 
 namespace canopy {
 namespace {
@@ -10,14 +11,14 @@ namespace {
 constexpr Duration kFetchPatience = 5s;
 // Long, because a value that is not urgent waits for all that are.
 constexpr Duration kAssemblyPatience = 10min;
+constexpr int kMostTransfersOfOneValue = 3;
 
 // A checkpoint will be offered by its digest, and hashing a large one in one go would hold up the node.
 bool is_hashed(const Chunk& chunk) {
-  return chunk.purpose == Chunk::For::cache ||
-         (chunk.purpose == Chunk::For::output && chunk.slot >= kInterimCheckpointSlot &&
-          chunk.size > kLargestInlineValue);
+  if (chunk.purpose == Chunk::For::cache) return !is_one_off(chunk.digest);
+  return chunk.purpose == Chunk::For::output && chunk.slot >= kInterimCheckpointSlot &&
+         chunk.size > kLargestInlineValue;
 }
-constexpr int kMostTransfersOfOneValue = 3;
 
 }  // namespace
 
@@ -110,13 +111,15 @@ void Inbound::complete(Chunk&& chunk, const Value& bytes, const Digest& digest) 
   chunk.offset = 0;
   chunk.piece = bytes.with_layout(chunk.layout);
   if (chunk.purpose == Chunk::For::cache) {
-    if (digest != chunk.digest) {
+    if (is_hashed(chunk) && digest != chunk.digest) {
       context_.emit(Log{true, "discarded a value that does not match its digest"});
       return;
     }
-    fetches_.erase(digest);
+    fetches_.erase(chunk.digest);
+    chunk.piece = chunk.piece.with_digest(chunk.digest);
+  } else if (is_hashed(chunk)) {
+    chunk.piece = chunk.piece.with_digest(digest);
   }
-  if (is_hashed(chunk)) chunk.piece = chunk.piece.with_digest(digest);
   context_.loopback.push(std::move(chunk));
 }
 

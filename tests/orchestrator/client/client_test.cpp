@@ -6,6 +6,7 @@
 #include "cli/run_summary.h"
 #include "orchestrator/wire/address.h"
 #include "orchestrator/wire/keys.h"
+#include "tasks/one_off.h"
 #include "tests/orchestrator/wire/scripted_node.h"
 
 namespace canopy {
@@ -114,6 +115,54 @@ TEST_F(ClientTest, AValueIsHashedOnlyOnce) {
   buffer[0] = 'b';  // which only a second hashing would notice
   client.submit(graph({{"in"}}), {{"in", large}})->wait().value();
   EXPECT_EQ(node_->message<Submit>().inputs.at(0).known_digest(), first);
+}
+
+TEST_F(ClientTest, AnInputThatIsAlwaysNewGoesUnhashedUntilAValueReturns) {
+  Client client = connect(serve);
+  const auto frame = [](int number) { return Value(std::to_string(number) + std::string(20'000, 'x')); };
+  Graph three = *graph({{"frame"}, {"shared"}, {"model", {}, true}});
+  const auto input = [](std::uint32_t index) { return Source{Source::From::input, index}; };
+  three.tasks = {{"a", "noop", {input(0), input(1), input(2)}}, {"b", "noop", {input(1)}}};
+  std::size_t runs = 0;
+  const auto name_of_frame = [&](int number) {
+    const Value shared = frame(100 + number);
+    const Value model = frame(200 + number);
+    client
+        .submit(std::make_shared<const Graph>(three),
+                {{"frame", frame(number)}, {"shared", shared}, {"model", model}})
+        ->wait()
+        .value();
+    const std::vector<Value> inputs = node_->message<Submit>(runs++).inputs;
+    EXPECT_EQ(inputs.at(0).digest(), frame(number).digest());
+    EXPECT_EQ(inputs.at(1).known_digest(), shared.digest());
+    EXPECT_EQ(inputs.at(2).known_digest(), model.digest());
+    return inputs.at(0).known_digest().value();
+  };
+  for (int number = 0; number < 4; ++number) EXPECT_EQ(name_of_frame(number), frame(number).digest());
+  const Digest fifth = name_of_frame(4);
+  const Digest sixth = name_of_frame(5);
+  EXPECT_TRUE(is_one_off(fifth) && is_one_off(sixth) && fifth != sixth);
+  EXPECT_EQ(name_of_frame(5), frame(5).digest());
+  EXPECT_EQ(name_of_frame(6), frame(6).digest());
+}
+
+TEST_F(ClientTest, ABurstEndsWholeAndInOrderThoughNobodyWaitsAndOneRunNeverEnds) {
+  constexpr RunId kRuns = 3000;
+  Client client = connect([](Transport& transport, PeerId peer, const Message& message) {
+    const auto* submit = std::get_if<Submit>(&message);
+    if (submit == nullptr || submit->tag <= kRuns) serve(transport, peer, message);
+  });
+  std::atomic<RunId> ended = 0;
+  const auto done = [&](const Result<RunReport>& report) {
+    if (report->outcome == Outcome::ok) {
+      EXPECT_EQ(report->run, ++ended);
+    }
+  };
+  const auto empty = graph();
+  for (RunId run = 0; run <= kRuns; ++run) client.submit(empty, {}, {.done = done}).value();
+  EXPECT_TRUE(eventually([&] { return ended == kRuns; }));
+  EXPECT_EQ(node_->message<Submit>(kRuns).tag, kRuns + 1);
+  client.close();
 }
 
 TEST_F(ClientTest, LatencyCountsFromTheReleaseAndCanMakeARunLate) {

@@ -2,6 +2,9 @@
 
 #include <gtest/gtest.h>
 
+#include "orchestrator/core/store.h"
+#include "tasks/one_off.h"
+
 namespace canopy {
 namespace {
 
@@ -25,6 +28,29 @@ TEST(Inbound, OneValueIsAssembledFromFewTransfersAtOnce) {
   EXPECT_TRUE(is_begun(5, 1));
   context.now += 6s;
   EXPECT_TRUE(is_begun(4, 0)) << "it takes the place of one that has stalled";
+}
+
+TEST(Inbound, OnlyWhatMatchesItsDigestReachesTheCache) {
+  Context context;
+  Peers peers(context);
+  Inbound inbound(context, peers);
+  Store store(10'000);
+  const auto arrives = [&](const Digest& name) {
+    inbound.on_chunk({}, {.digest = name, .size = 4, .piece = Value("da")}, true);
+    inbound.on_chunk({}, {.digest = name, .size = 4, .offset = 2, .piece = Value("ta")}, true);
+    const auto* whole = std::get_if<Chunk>(&context.loopback.back());
+    if (whole != nullptr) store.cache(whole->piece);
+    return whole != nullptr && whole->piece.known_digest() == name;
+  };
+  std::vector<Effect> effects;
+  context.effects = &effects;
+  const Digest digest = Value("data").digest();
+  EXPECT_FALSE(arrives(Value("other").digest()));
+  const Digest one_off = new_one_off_name();
+  EXPECT_TRUE(arrives(one_off));
+  EXPECT_FALSE(store.find(one_off) || store.find(digest));
+  EXPECT_TRUE(arrives(digest));
+  EXPECT_EQ(store.find(digest).value().text(), "data");
 }
 
 }  // namespace
