@@ -24,6 +24,7 @@ add_compile_options(-idirafter /usr/include)
 set(package ${PROJECT_BINARY_DIR}/lib/python/canopy)
 nanobind_add_module(_native STABLE_ABI NB_SUPPRESS_WARNINGS
   native/client.cpp
+  native/graph_reader.cpp
   native/interpreter.cpp
   native/module.cpp
   native/worker.cpp)

@@ -10,7 +10,7 @@ from typing import TypeVar
 from canopy import _programs
 from canopy._future import RunFuture
 from canopy._graph import Graph, GraphLike, read_document
-from canopy._native import Connection, Error, PreparedGraph
+from canopy._native import Connection, Error, GraphReader, PreparedGraph
 from canopy._reports import (
     Candidate,
     DetachedRun,
@@ -30,7 +30,7 @@ from canopy._watch import Events, Frames
 
 Watcher = TypeVar("Watcher", Frames, Events)
 
-_PROGRAMS = os.fsencode(_programs.FOLDER)
+_DOCUMENTS = (dict, Graph, Mapping)
 
 
 class Client:
@@ -48,6 +48,7 @@ class Client:
         self.node = node
         self._connect = partial(Connection, node, token, most_outstanding, patience_s)
         self._connection = self._connect()
+        self._graphs = GraphReader(os.fsencode(_programs.FOLDER))
         self._watches: weakref.WeakSet[Frames | Events] = weakref.WeakSet()
         self._closed = False
 
@@ -68,12 +69,12 @@ class Client:
         """Reads and checks a graph once, with its files and models, for submitting it many times."""
         if isinstance(graph, PreparedGraph):
             return graph
-        if isinstance(graph, dict | Graph | Mapping):
+        if isinstance(graph, _DOCUMENTS):
             return read_document(graph, self._read)
         return self._read(graph, None)
 
     def _read(self, file: str | os.PathLike[str], content: str | None) -> PreparedGraph:
-        return self._connection.read(_PROGRAMS, os.fsencode(file), content)
+        return self._graphs.read(self._connection, os.fsencode(file), content)
 
     def submit(
         self, graph: GraphLike, inputs: Mapping[str, object] | None = None, *, release: float | None = None

@@ -8,10 +8,9 @@
 #include <variant>
 
 #include "orchestrator/core/event_text.h"
+#include "python/native/graph_reader.h"
 #include "python/native/interpreter.h"
 #include "python/native/mailbox.h"
-#include "tasks/graph_file.h"
-#include "tasks/vision/kinds/kinds.h"
 
 namespace canopy::python {
 namespace {
@@ -96,26 +95,20 @@ nb::tuple versions(const Connection& client, const std::string& stream, std::opt
 
 std::filesystem::path path_of(const nb::bytes& bytes) { return std::string(bytes.c_str(), bytes.size()); }
 
-// The program that tries out models stands in the package, not beside the interpreter.
-KindCatalog kinds_for(const Connection& client, const std::filesystem::path& programs) {
-  KindCatalog kinds;
-  for (Kind& kind : vision_kinds(programs / "canopy-model")) kinds.add(std::move(kind)).value();
-  const KindCatalog known = client->kinds();
-  for (const Kind& kind : known.all()) {
-    if (kinds.find(kind.name) == nullptr) kinds.add(kind).value();
-  }
-  return kinds;
-}
-
-PreparedGraph read(const Connection& client, const nb::bytes& programs, const nb::bytes& file,
-                   const std::optional<std::string>& content) {
-  const std::filesystem::path folder = path_of(programs);
-  const std::filesystem::path path = path_of(file);
-  return without_gil([&] {
-    const Yaml document = (content ? Yaml::parse(*content, path) : Yaml::load(path)).value();
-    return PreparedGraph{
-        std::make_shared<const Graph>(read_graph(document, kinds_for(client, folder)).value())};
-  });
+void bind_graphs(nb::module_& module) {
+  const nb::class_<PreparedGraph> prepared_graph(module, "PreparedGraph");
+  nb::class_<GraphReader>(module, "GraphReader")
+      .def("__init__",
+           [](GraphReader* self, const nb::bytes& programs) { new (self) GraphReader(path_of(programs)); })
+      .def(
+          "read",
+          [](GraphReader& reader, const Connection& connection, const nb::bytes& file,
+             const std::optional<std::string>& content) {
+            const std::filesystem::path path = path_of(file);
+            return without_gil(
+                [&] { return PreparedGraph{reader.read(*connection.operator->(), path, content)}; });
+          },
+          nb::arg(), nb::arg(), nb::arg().none());
 }
 
 void bind_reports(nb::module_& module) {
@@ -241,7 +234,6 @@ void bind_detached_runs(nb::class_<Connection>& connection) {
 }  // namespace
 
 void bind_client(nb::module_& module) {
-  const nb::class_<PreparedGraph> prepared_graph(module, "PreparedGraph");
   nb::class_<Connection> connection(module, "Connection");
   connection
       .def("__init__",
@@ -262,7 +254,6 @@ void bind_client(nb::module_& module) {
            [](const Connection& client) {
              return list_of(client->kinds().all(), [](const Kind& kind) { return text(kind.name); });
            })
-      .def("read", read, nb::arg(), nb::arg(), nb::arg().none())
       .def(
           "submit",
           [](const Connection& client, const PreparedGraph& prepared, const nb::dict& given,
@@ -285,6 +276,7 @@ void bind_client(nb::module_& module) {
       .def("versions", versions, nb::arg(), nb::arg().none())
       .def("explain", explain, nb::arg().none());
   bind_detached_runs(connection);
+  bind_graphs(module);
   bind_reports(module);
   bind_runs(module);
 }
