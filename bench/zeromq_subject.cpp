@@ -1,3 +1,4 @@
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -28,8 +29,13 @@ zmq::socket_t open(zmq::context_t& context, zmq::socket_type type) {
   return socket;
 }
 
+// It spins for as long as Canopy's executors do. Waking a core that has gone to sleep can cost more than all
+// of ZeroMQ, and a floor that paid for that would be too easy to reach.
 zmq::message_t receive(zmq::socket_t& socket) {
   zmq::message_t message;
+  for (const Instant end = now() + 50us; now() < end; sched_yield()) {
+    if (socket.recv(message, zmq::recv_flags::dontwait)) return message;
+  }
   if (!socket.recv(message)) throw Error("no reply came");
   return message;
 }
