@@ -133,7 +133,7 @@ int submit(const Arguments& arguments) {
       options.done = [&results, graph, release](const Result<RunReport>& report) {
         results.add(*graph, release, report);
       };
-      if (!stop.sleep_until(*options.release)) break;
+      if (*options.release > wire::now() && !stop.sleep_until(*options.release)) break;
     }
     const Result<Ticket> ticket = client->submit(graph, inputs, std::move(options));
     if (!ticket) {

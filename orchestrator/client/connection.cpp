@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <set>
 
 #include "orchestrator/wire/home.h"
@@ -40,9 +41,15 @@ Connection::Connection(const std::string& node, const std::string& token) : node
   dialer_.emplace(context_, credentials->address, &*credentials, wire::new_routing_id(), kUnlimitedQueue);
 }
 
-Result<> Connection::send(const Envelope& envelope, bool more_expected) {
+Result<> Connection::send(Envelope&& envelope, bool more_expected) {
+  // On a copy, as the node never sees a submission that cannot be encoded.
+  std::optional<wire::KeptInputs> kept;
+  auto* submit = std::get_if<Submit>(&envelope.message);
+  if (submit != nullptr && std::ranges::any_of(submit->inputs, wire::KeptInputs::may_keep))
+    kept.emplace(kept_).leave_out(submit->inputs);
   const Result<wire::Encoded> encoded = encoder_.encode(envelope);
   if (!encoded) return encoded.error();
+  if (kept) kept_ = *std::move(kept);
   if (bundler_.hold(*encoded, more_expected, wire::now())) return {};
   if (Result<> flushed = flush(); !flushed) return flushed;
   return post(*encoded);

@@ -5,6 +5,7 @@
 
 #include "orchestrator/wire/bundle.h"
 #include "orchestrator/wire/dialer.h"
+#include "orchestrator/wire/kept_inputs.h"
 #include "orchestrator/wire/store.h"
 
 namespace canopy::client {
@@ -20,7 +21,7 @@ class Connection {
 
   // In a burst, and if more are expected, the message is held back until flush or a later one.
   // Unless it was, follow either call with receive, since it may consume the signal that input has come.
-  Result<> send(const Envelope& envelope, bool more_expected = false);
+  Result<> send(Envelope&& envelope, bool more_expected = false);
   Result<> flush();
   // When to flush; kNever if nothing is held back.
   Instant due() const { return bundler_.due(); }
@@ -37,6 +38,7 @@ class Connection {
   zmq::context_t context_;
   std::optional<wire::Dialer> dialer_;
   wire::Encoder encoder_;
+  wire::KeptInputs kept_;
   wire::Bundler bundler_;
 };
 

@@ -108,7 +108,7 @@ Result<> Session::start(const std::shared_ptr<Exchange>& exchange, Envelope&& re
     submit->release = exchange->release.value_or(submit->release) +
                       (connection_->is_local() ? Duration::zero() : std::ranges::max(clock_leads_));
   }
-  Result<> sent = connection_->send(request, outstanding_.size() >= kManyOutstanding);
+  Result<> sent = connection_->send(std::move(request), outstanding_.size() >= kManyOutstanding);
   if (sent) {
     outstanding_.emplace(exchange->tag, exchange);
     outstanding_bytes_ += exchange->bytes;
@@ -278,9 +278,9 @@ void Session::check_silence() {
     fail(fmt::format("'{}' has been silent for {}", node_, format_duration(silence)));
 }
 
-Result<> Session::send(const Envelope& envelope) {
+Result<> Session::send(Envelope&& envelope) {
   if (failure_) return Error(*failure_);
-  Result<> sent = connection_->send(envelope);
+  Result<> sent = connection_->send(std::move(envelope));
   read(kMessages);
   return sent;
 }

@@ -61,7 +61,7 @@ class Session : public std::enable_shared_from_this<Session> {
   void flush();
   void announce();
   void check_silence();
-  Result<> send(const Envelope& envelope);
+  Result<> send(Envelope&& envelope);
   bool has_room() const;
 
   void on(Welcome&& welcome);

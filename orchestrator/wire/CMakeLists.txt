@@ -25,6 +25,7 @@ canopy_library(wire
     gatekeeper.cpp
     home.cpp
     hub.cpp
+    kept_inputs.cpp
     keys.cpp
     listener.cpp
     outbox.cpp

@@ -107,6 +107,10 @@ Listener::Peer* Listener::admit(const std::string& routing_id, std::string_view 
 
 void Listener::accept(Peer& peer, Result<Envelope>&& envelope, const Transport::Receiver& receiver) {
   const PeerRole role = peer.guest.role;
+  auto* submit = envelope && role == PeerRole::client ? std::get_if<Submit>(&envelope->message) : nullptr;
+  if (submit != nullptr) {
+    if (const Result<> whole = peer.inputs.put_back(submit->inputs); !whole) envelope = whole.error();
+  }
   if (const auto reason = objection(peer, envelope)) {
     hub_.warn(fmt::format("refused a message from '{}': {}", peer.guest.name, *reason));
     // One bad message is no reason to send a child away that has joined.
@@ -206,6 +210,7 @@ void Listener::follow(Peer& peer, Outbox::State state) {
 void Listener::forget(Peer& peer, const char* reason) {
   if (peer.id) numbered_.erase(*peer.id);
   peer.id.reset();
+  peer.inputs = {};
   peer.bundler = {};
   backlogged_.erase(&peer);
   if (reason != nullptr && peer.guest.role == PeerRole::client) {

@@ -7,6 +7,7 @@
 #include "orchestrator/wire/bundle.h"
 #include "orchestrator/wire/gatekeeper.h"
 #include "orchestrator/wire/hub.h"
+#include "orchestrator/wire/kept_inputs.h"
 #include "orchestrator/wire/outbox.h"
 
 namespace canopy::wire {
@@ -34,6 +35,7 @@ class Listener {
     Outbox outbox;
     std::optional<PeerId> id;  // absent while the node does not know of it, but a last word is on its way
     std::optional<Instant> unreachable_since;
+    KeptInputs inputs;
     Bundler bundler;
     std::size_t unanswered = 0;  // a guess: a client's messages less those sent to it
   };

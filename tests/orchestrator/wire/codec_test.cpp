@@ -6,6 +6,7 @@
 
 #include "orchestrator/wire/bundle.h"
 #include "orchestrator/wire/graph_cache.h"
+#include "orchestrator/wire/kept_inputs.h"
 #include "tests/orchestrator/wire/samples.h"
 #include "tests/support/support.h"
 
@@ -187,6 +188,33 @@ TEST(Codec, RunsOfOneSmallGraphShareItUntilItIsForgotten) {
   EXPECT_NE(received({.deadline = 1s}), first);
   const Graph large{.tasks = std::vector<Task>(1000, {"task", "noop"})};
   EXPECT_NE(received(large), received(large));
+}
+
+TEST(KeptInputs, BothEndsForgetAlikeAndEveryInputArrivesWhole) {
+  std::vector<Value> values = {Value().with_digest(), Value("small").with_digest()};
+  for (char letter = 'a'; letter < 'm'; ++letter) {
+    const Value large = Value(std::string(10'000, letter)).with_digest();
+    values.insert(values.end(),
+                  {large, large.with_layout({ElementType::f32, {2500}}), large.slice(0, 9000).with_digest()});
+  }
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat
+  KeptInputs client;
+  KeptInputs node;
+  int left_out = 0;
+  for (int run = 0; run < 500; ++run) {
+    const std::vector given = {values[random() % values.size()], values[random() % values.size()]};
+    std::vector<Value> inputs = given;
+    client.leave_out(inputs);
+    if (inputs[0].size() < given[0].size()) {
+      ++left_out;
+      std::vector<Value> to_a_stranger = inputs;
+      EXPECT_THAT(error_of(KeptInputs().put_back(to_a_stranger)), HasSubstr("has not kept"));
+    }
+    ASSERT_TRUE(node.put_back(inputs));
+    ASSERT_TRUE(show(inputs) == show(given));
+  }
+  EXPECT_GT(left_out, 100);
+  EXPECT_LT(left_out, 400);
 }
 
 TEST(Bundles, OnlyABurstIsHeldAndOnlyBriefly) {
