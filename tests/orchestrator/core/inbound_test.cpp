@@ -38,9 +38,14 @@ TEST(Inbound, OnlyWhatMatchesItsDigestReachesTheCache) {
   const auto arrives = [&](const Digest& name) {
     inbound.on_chunk({}, {.digest = name, .size = 4, .piece = Value("da")}, true);
     inbound.on_chunk({}, {.digest = name, .size = 4, .offset = 2, .piece = Value("ta")}, true);
-    const auto* whole = std::get_if<Chunk>(&context.loopback.back());
-    if (whole != nullptr) store.cache(whole->piece);
-    return whole != nullptr && whole->piece.known_digest() == name;
+    bool arrived = false;
+    for (; !context.loopback.empty(); context.loopback.pop()) {
+      if (const auto* whole = std::get_if<Chunk>(&context.loopback.front())) {
+        store.cache(whole->piece);
+        arrived = whole->piece.known_digest() == name;
+      }
+    }
+    return arrived;
   };
   std::vector<Effect> effects;
   context.effects = &effects;
