@@ -10,6 +10,7 @@
 
 #include "base/files.h"
 #include "base/long_lists.h"
+#include "base/printable.h"
 #include "base/yaml_node.h"
 
 namespace canopy {
@@ -46,8 +47,9 @@ bool is_utf8(const std::string& text) {
          attempt([&] { return nlohmann::json(text).dump(); });
 }
 
-// What the parser's own message does not name, on the line of its error or the one before.
+// What the parser's own message does not name: the encoding, or a slip on its line or the one before.
 std::string_view likely_cause(const std::string& text, int error_line) {
+  if (!is_utf8(text)) return "; this is not a text file in UTF-8";
   std::istringstream lines(text);
   std::string line;
   for (int number = 0; number <= error_line && std::getline(lines, line); ++number) {
@@ -67,7 +69,7 @@ void read_yaml(const std::string& text, const std::filesystem::path& name, YAML:
     for (int documents = 0; documents < 100 && parser.HandleNextDocument(events);) ++documents;
   } catch (const YAML::Exception& error) {
     throw Error("{}:{}:{}: not valid YAML: {}{}", name.string(), error.mark.line + 1, error.mark.column + 1,
-                error.msg, likely_cause(text, error.mark.line));
+                printable(error.msg), likely_cause(text, error.mark.line));
   }
 }
 
@@ -102,7 +104,7 @@ class JsonReader : public nlohmann::json::json_sax_t {
     advance_to(position - 1);
     const std::string_view cause = error.what();
     throw Error("{}:{}:{}: not valid JSON: {}", name_.string(), mark_.line + 1, mark_.column + 1,
-                cause.substr(cause.find(": ") + 1).substr(1, 200));
+                printable(cause.substr(cause.find(": ") + 1).substr(1, 200)));
   }
 
  private:

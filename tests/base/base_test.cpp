@@ -1,4 +1,5 @@
 #include "base/files.h"
+#include "base/printable.h"
 #include "base/units.h"
 #include "base/yaml.h"
 #include "tests/support/support.h"
@@ -115,6 +116,21 @@ TEST(Yaml, RefusesAListPastTheLimitWithoutParsingIt) {
   EXPECT_THAT(error_of(Yaml::parse(json + "0]}", "g.json")), HasSubstr("duplicate key"));
   EXPECT_THAT(error_of(Yaml::parse(json + "0,0]}", "g.json")),
               HasSubstr("'tasks' has more than 1000000 items"));
+}
+
+TEST(Yaml, AnErrorInABinaryFileIsStillText) {
+  for (const auto& [content, name] :
+       {std::pair{"a: \"\\\xff\"", "card.yaml"}, {"{\"a\": \xff}", "card.json"}}) {
+    const std::string error = error_of(Yaml::parse(content, name));
+    EXPECT_THAT(error, HasSubstr("\uFFFD"));
+    EXPECT_EQ(error.find('\xff'), std::string::npos);
+  }
+}
+
+TEST(Printable, ReplacesControlCharactersAndWhatIsNotUtf8) {
+  EXPECT_EQ(printable("caméra \"1\"\\\u00a0"), "caméra \"1\"\\\u00a0");
+  EXPECT_EQ(printable("a\n\x1b\u009b"), "a\uFFFD\uFFFD\uFFFD");
+  EXPECT_EQ(printable("\x9b cut \xc3"), "\uFFFD cut \uFFFD");
 }
 
 TEST(Files, ReadsBackWhatWasReplaced) {
