@@ -4,11 +4,11 @@
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <numeric>
 
 #include "base/json.h"
+#include "base/numbers.h"
 #include "base/yaml_node.h"
 
 namespace canopy {
@@ -139,13 +139,9 @@ bool Yaml::boolean() const {
 }
 
 double Yaml::number() const {
-  const std::string digits = text();
-  double value = 0;
-  const auto [end, status] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
-  if (status != std::errc() || end != digits.data() + digits.size() || !std::isfinite(value)) {
-    fail(fmt::format("expected a number, not '{}'", digits));
-  }
-  return value;
+  const std::optional<double> value = parse_number<double>(text());
+  if (!value) fail(fmt::format("expected a number, not '{}'", text()));
+  return *value;
 }
 
 std::int64_t Yaml::integer(std::int64_t least, std::int64_t most) const {

@@ -9,7 +9,9 @@ canopy_program(canopy-worker SOURCES worker_main.cpp LINK canopy_plugin_loader c
 
 canopy_program(canopy-gpu SOURCES gpu_main.cpp LINK canopy_gpu canopy_hwgraph canopy_worker)
 
-canopy_library(progress_bar SOURCES progress_bar.cpp progress_count.cpp PUBLIC canopy_base)
+canopy_library(cli_support
+  SOURCES argument_checks.cpp printing.cpp progress_bar.cpp progress_count.cpp
+  PUBLIC canopy_base)
 
 canopy_library(client_commands
   SOURCES
@@ -33,8 +35,8 @@ canopy_library(client_commands
     up.cpp
     versions.cpp
     watch.cpp
-  PUBLIC canopy_client canopy_wire
-  PRIVATE canopy_builtin canopy_progress_bar canopy_hwgraph nlohmann_json::nlohmann_json spdlog::spdlog)
+  PUBLIC canopy_cli_support canopy_client canopy_wire
+  PRIVATE canopy_builtin canopy_hwgraph nlohmann_json::nlohmann_json spdlog::spdlog)
 canopy_embed(client_commands schemas/*.json cli/shells/*.completion)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/schemas DESTINATION share/canopy)
 install(FILES shells/bash.completion DESTINATION share/bash-completion/completions RENAME canopy)
@@ -59,7 +61,6 @@ canopy_program(canopy
     canopy_hwgraph
     canopy_learned_policies
     canopy_node
-    canopy_progress_bar
     canopy_plan
     canopy_sim
     canopy_wire
@@ -72,31 +73,5 @@ add_dependencies(canopy canopy-gpu)
 add_subdirectory(page)
 
 if(TARGET canopy_detection)
-  canopy_program(canopy-model
-    SOURCES
-      model_arguments.cpp
-      model_check.cpp
-      model_compress.cpp
-      model_detect.cpp
-      model_eval.cpp
-      model_fetch.cpp
-      model_fit.cpp
-      model_frames.cpp
-      model_main.cpp
-      model_retrain.cpp
-      model_trial.cpp
-      model_worker.cpp
-    LINK
-      canopy_apps
-      canopy_command
-      canopy_gpu
-      canopy_compression
-      canopy_detection
-      canopy_evolution_runners
-      canopy_fitting
-      canopy_hub
-      canopy_progress_bar
-      canopy_vision_runners
-      canopy_vision_source
-      canopy_worker)
+  add_subdirectory(model)
 endif()

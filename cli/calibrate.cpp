@@ -1,10 +1,8 @@
-#include <fmt/ranges.h>
-
 #include <algorithm>
-#include <cmath>
 
 #include "base/json.h"
 #include "base/printable.h"
+#include "cli/argument_checks.h"
 #include "cli/client_arguments.h"
 #include "cli/commands.h"
 #include "cli/progress_bar.h"
@@ -77,8 +75,7 @@ Example read_example(const Arguments& arguments, const std::string& file, const 
   std::erase_if(inputs, [&](const NamedValue& input) {
     return std::ranges::count(graph.inputs, input.name, &GraphInput::name) == 0;
   });
-  if (const auto bound = bind_inputs(graph, inputs); !bound)
-    throw Error("{}: {}", file, bound.error().what());
+  blame(file, bind_inputs(graph, inputs));
   return {file, std::make_shared<const Graph>(std::move(graph)), std::move(inputs)};
 }
 
@@ -123,16 +120,15 @@ CalibrationState measure(Client& client, const Arguments& arguments, Duration li
 }
 
 std::string finding_json(const Finding& finding) {
-  const auto text = [](const std::string& value) { return value.empty() ? "null" : json_string(value); };
-  std::vector<std::string> readings;
-  readings.reserve(finding.readings.size());
-  for (const auto& [name, value] : finding.readings)
-    readings.push_back(json_string(name) + ": " + (std::isfinite(value) ? fmt::format("{}", value) : "null"));
+  const std::string readings = comma_separated(finding.readings, [](const Reading& reading) {
+    return json_string(reading.name) + ": " + json_number(reading.value);
+  });
   return fmt::format(
       R"({{"of": "{}", "name": {}, "law": {}, "pu": {}, "status": "{}", "stored": {}, "readings": {{{}}}, "note": {}}})",
-      kSubjectNames.at(static_cast<std::size_t>(finding.of)), json_string(finding.name), text(finding.law),
-      text(finding.pu), kStatusNames.at(static_cast<std::size_t>(finding.status)), finding.stored,
-      fmt::join(readings, ", "), text(finding.note));
+      kSubjectNames.at(static_cast<std::size_t>(finding.of)), json_string(finding.name),
+      json_name(finding.law), json_name(finding.pu),
+      kStatusNames.at(static_cast<std::size_t>(finding.status)), finding.stored, readings,
+      json_name(finding.note));
 }
 
 std::string reading_text(const Reading& reading) {
@@ -143,28 +139,22 @@ std::string reading_text(const Reading& reading) {
 }
 
 std::string finding_text(const Finding& finding) {
-  std::vector<std::string> readings(finding.readings.size());
-  std::ranges::transform(finding.readings, readings.begin(), reading_text);
   std::string text = finding.name + (finding.law.empty() ? ": " : ", " + finding.law + ": ");
   if (finding.status == Status::skipped) return text + "not measured: " + finding.note;
   if (finding.status == Status::none) return text + "no slowdown beyond the noise";
-  if (finding.stored) text += fmt::format("{}", fmt::join(readings, ", "));
+  if (finding.stored) text += comma_separated(finding.readings, reading_text);
   if (finding.status != Status::disturbed) return text;
   return text + (finding.stored ? "; stored although " : "not stored: ") + finding.note;
 }
 
 int calibrate(const Arguments& arguments) {
-  const Result<Duration> limit = parse_duration(arguments.within);
-  if (!limit) throw Error("--within: {}", limit.error().what());
+  const Duration limit = blame("--within", parse_duration(arguments.within));
   Client client = arguments.connect().value();
-  const CalibrationState state = measure(client, arguments, *limit);
+  const CalibrationState state = measure(client, arguments, limit);
 
   if (arguments.json) {
-    std::vector<std::string> findings(state.findings.size());
-    std::ranges::transform(state.findings, findings.begin(), finding_json);
     print_line(fmt::format(R"({{"node": {}, "failure": {}, "findings": [{}]}})", json_string(arguments.node),
-                           state.failure.empty() ? "null" : json_string(state.failure),
-                           fmt::join(findings, ", ")));
+                           json_name(state.failure), comma_separated(state.findings, finding_json)));
   } else {
     for (const Finding& finding : state.findings) print_line(printable(finding_text(finding)));
   }

@@ -20,24 +20,19 @@ struct Arguments {
   bool json = false;
 };
 
-std::string counted(std::size_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
 std::string_view kind_of(const Yaml& document) {
   const auto has_any = [&](std::initializer_list<std::string_view> keys) {
     return document.is_map() &&
            std::ranges::any_of(keys, [&](auto key) { return document.find(key).has_value(); });
   };
   if (has_any({"nodes"})) return "topology";
-  if (has_any({"sources", "faults"})) return "scenario";
+  if (has_any({"sources", "faults", "events"})) return "scenario";
   if (has_any({"tasks", "workflow", "deadline", "inputs", "outputs"})) return "graph";
   if (has_any({"head", "file"})) return "card";
   if (has_any({"components", "base"})) return "hardware";
   document.fail(
-      "this is none of a topology (which has 'nodes'), a graph ('tasks'), a scenario ('sources' or "
-      "'faults'), "
-      "a card ('head') and a description of hardware ('components' or 'base')");
+      "this is none of a topology (which has 'nodes'), a graph ('tasks'), a scenario ('sources', 'faults' "
+      "or 'events'), a card ('head') and a description of hardware ('components' or 'base')");
 }
 
 // A pin that nothing matches would show only as a refusal, once the tree runs.

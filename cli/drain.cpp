@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "base/printable.h"
+#include "cli/argument_checks.h"
 #include "cli/client_arguments.h"
 #include "cli/commands.h"
 #include "cli/report_text.h"
@@ -21,10 +22,7 @@ struct Arguments : ClientArguments {
 };
 
 Duration read_patience(const Arguments& arguments) {
-  if (arguments.timeout.empty()) return kForever;
-  const Result<Duration> timeout = parse_duration(arguments.timeout);
-  if (!timeout) throw Error("--timeout: {}", timeout.error().what());
-  return *timeout;
+  return arguments.timeout.empty() ? kForever : blame("--timeout", parse_duration(arguments.timeout));
 }
 
 std::string state_text(const Arguments& arguments, const DrainState& state) {
@@ -33,8 +31,7 @@ std::string state_text(const Arguments& arguments, const DrainState& state) {
                                : fmt::format("{}/{}", arguments.node, fmt::join(arguments.pus, ","));
   if (!state.draining) return what + " takes work";
   if (state.work_left == 0) return what + " is drained";
-  return fmt::format("{} is draining, with {} task{} left", what, state.work_left,
-                     state.work_left == 1 ? "" : "s");
+  return fmt::format("{} is draining, with {} left", what, counted(state.work_left, "task"));
 }
 
 int drain(const Arguments& arguments) {

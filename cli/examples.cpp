@@ -35,7 +35,7 @@ constexpr Example kExamples[] = {
     {"The detached runs", "canopy runs --node server"},
     {"Empty a node before it is serviced", "canopy drain --node cam --wait --timeout 30s"},
     {"And afterwards", "canopy drain --node cam --resume"},
-    {"After an edit of its link or cpus", "canopy reload --node cam"},
+    {"After an edit of its link, cpus or streams", "canopy reload --node cam"},
     {"Its caches and memory, and a graph's use of them", "canopy calibrate --node cam --graph graph.yaml"},
     {"Save what one device has learned", "canopy profiles export orin.json --node cam"},
     {"Give that to another like it", "canopy profiles import orin.json --node cam2"},

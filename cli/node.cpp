@@ -108,8 +108,7 @@ Command node_command() {
                {"--name", &arguments->name, "Which of its nodes this is", true},
                {"--token", &arguments->tokens,
                 "From `canopy invite` on the parent's machine, and again for each standby; - reads one from "
-                "standard "
-                "input"},
+                "standard input"},
                {"--listen", &arguments->listen, "Listen here, whatever the file says"},
                {"--parent-address", &arguments->parent_address, "Dial this, whatever the file says"},
                {"--standby-address", &arguments->standby_addresses, "The same for each standby, in order"},

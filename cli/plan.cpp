@@ -3,6 +3,7 @@
 
 #include "base/json.h"
 #include "base/printable.h"
+#include "cli/argument_checks.h"
 #include "cli/commands.h"
 #include "cli/report_text.h"
 #include "cli/run_arguments.h"
@@ -33,9 +34,7 @@ Workload read_workload(const PlanArguments& arguments, sim::Site& site) {
   Workload workload;
   if (arguments.graph.empty()) {
     if (!arguments.inputs.empty()) throw Error("--input needs a GRAPH");
-    Result<Workload> stream = take_stream(site, arguments.stream);
-    if (!stream) throw Error("{}: {}", arguments.topology, stream.error().what());
-    workload = std::move(stream).value();
+    workload = blame(arguments.topology, take_stream(site, arguments.stream));
   } else {
     if (arguments.nodes.empty() || arguments.rate.empty())
       throw Error("--node and --rate are required with a GRAPH");
@@ -43,8 +42,7 @@ Workload read_workload(const PlanArguments& arguments, sim::Site& site) {
     if (!workload.each.graph.deadline)
       throw Error("{}: a plan needs a graph with a 'deadline'", arguments.graph);
     workload.inputs = arguments.read_inputs();
-    if (const auto bound = bind_inputs(workload.each.graph, workload.inputs); !bound)
-      throw Error("{}: {}", arguments.graph, bound.error().what());
+    blame(arguments.graph, bind_inputs(workload.each.graph, workload.inputs));
   }
   workload.each.rate = arguments.read_rate().value_or(workload.each.rate);
   if (!arguments.nodes.empty()) workload.nodes.clear();
@@ -166,9 +164,7 @@ void print_text(const Plan& plan, const Question& question, const std::vector<st
 
 int make_and_print(const PlanArguments& arguments) {
   Question question{.options = arguments.read_options()};
-  for (const std::string& cost : arguments.costs) {
-    if (const Result<> set = question.costs.set(cost); !set) throw Error("--cost: {}", set.error().what());
-  }
+  for (const std::string& cost : arguments.costs) blame("--cost", question.costs.set(cost));
   question.site = arguments.read_site();
   const std::vector<std::string> profiles =
       arguments.add_profiles(question.site, stored_profiles(question.site));

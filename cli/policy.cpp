@@ -1,6 +1,7 @@
 #include <sys/resource.h>
 
 #include "base/files.h"
+#include "cli/argument_checks.h"
 #include "cli/commands.h"
 #include "orchestrator/node/policy_channel.h"
 #include "orchestrator/node/worker/channel.h"
@@ -39,8 +40,7 @@ void train(Gosh& policy, const PolicyArguments& arguments) {
 
 int train_to_file(const PolicyArguments& arguments) {
   constexpr std::size_t kTrials = 200;
-  const std::filesystem::path folder = std::filesystem::absolute(arguments.file).parent_path();
-  if (!std::filesystem::is_directory(folder)) throw Error("--out: there is no folder {}", folder.string());
+  check_writable("--out", arguments.file);
   const std::unique_ptr<Gosh> policy = untrained(arguments);
   train(*policy, arguments);
   replace_file(arguments.file, policy->save()).value();
@@ -57,9 +57,8 @@ std::unique_ptr<Gosh> ready_to_serve(const PolicyArguments& arguments) {
   std::unique_ptr<Gosh> policy = untrained(arguments);
   if (arguments.file.empty()) {
     train(*policy, arguments);
-  } else if (const Result<> loaded = policy->load(read_file(arguments.file, kLargestPolicyMessage).value());
-             !loaded) {
-    throw Error("{}: {}", arguments.file, loaded.error().what());
+  } else {
+    blame(arguments.file, policy->load(read_file(arguments.file, kLargestPolicyMessage).value()));
   }
   return policy;
 }

@@ -24,14 +24,13 @@ struct PredictArguments {
 };
 
 void print_json(const Graph& graph, const Prediction& prediction) {
-  const auto name = [](const std::string& text) { return text.empty() ? "null" : json_string(text); };
   fmt::print(R"({{"makespan_s": {}, "energy_j": {}, "tasks": [)", to_seconds(prediction.makespan),
              json_number(prediction.energy));
   for (std::size_t i = 0; i < graph.tasks.size(); ++i) {
     const PredictedTask& task = prediction.tasks[i];
     fmt::print(R"({}{{"id": {}, "node": {}, "pu": {}, "start_s": {}, "end_s": {}}})", i > 0 ? ", " : "",
-               json_string(graph.tasks[i].id), name(task.node), name(task.pu), to_seconds(task.start),
-               to_seconds(task.end));
+               json_string(graph.tasks[i].id), json_name(task.node), json_name(task.pu),
+               to_seconds(task.start), to_seconds(task.end));
   }
   fmt::print("]}}\n");
 }

@@ -1,9 +1,5 @@
 #include "predictors/profiles.h"
 
-#include <fmt/ranges.h>
-
-#include <algorithm>
-
 #include "base/json.h"
 #include "base/printable.h"
 #include "cli/client_arguments.h"
@@ -19,18 +15,15 @@ struct Arguments : ClientArguments {
 };
 
 std::string adoption_json(const Adoption& data) {
-  const auto text = [](const std::string& value) { return value.empty() ? "null" : json_string(value); };
   return fmt::format(
       R"({{"class": {}, "model": {}, "power_mode": {}, "profiles": {}, "laws": {}, "uses": {}, "note": {}}})",
-      text(data.pu_class), text(data.model), text(data.power_mode), data.profiles, data.laws, data.uses,
-      text(data.note));
+      json_name(data.pu_class), json_name(data.model), json_name(data.power_mode), data.profiles, data.laws,
+      data.uses, json_name(data.note));
 }
 
 void print(const Arguments& arguments, std::string_view verb, const std::vector<Adoption>& entries) {
   if (arguments.json) {
-    std::vector<std::string> pus(entries.size());
-    std::ranges::transform(entries, pus.begin(), adoption_json);
-    print_line(fmt::format(R"({{"pus": [{}]}})", fmt::join(pus, ", ")));
+    print_line(fmt::format(R"({{"pus": [{}]}})", comma_separated(entries, adoption_json)));
     return;
   }
   for (const Adoption& data : entries) {

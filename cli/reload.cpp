@@ -12,10 +12,9 @@ namespace {
 int reload(const ClientArguments& arguments) {
   const Reloaded reloaded = arguments.connect()->reload().value();
   if (arguments.json) {
-    const auto quoted = [](const std::string& text) { return json_string(text); };
     print_line(fmt::format(R"({{"node": {}, "applied": [{}], "need_restart": [{}]}})",
-                           json_string(arguments.node), comma_separated(reloaded.applied, quoted),
-                           comma_separated(reloaded.need_restart, quoted)));
+                           json_string(arguments.node), comma_separated(reloaded.applied, json_string),
+                           comma_separated(reloaded.need_restart, json_string)));
     return kAllWell;
   }
   for (const std::string& change : reloaded.applied) print_line(printable(change));
@@ -31,8 +30,8 @@ int reload(const ClientArguments& arguments) {
 
 Command reload_command() {
   const auto arguments = std::make_shared<ClientArguments>();
-  return {"reload", "Have a node read its link and CPUs from its topology file again", arguments->with({}),
-          [arguments] { return reload(*arguments); }};
+  return {"reload", "Have a node read its link, CPUs and streams from its topology file again",
+          arguments->with({}), [arguments] { return reload(*arguments); }};
 }
 
 }  // namespace canopy::cli

@@ -1,8 +1,6 @@
 #include "cli/report_text.h"
 
 #include <algorithm>
-#include <cmath>
-#include <cstring>
 #include <nlohmann/json.hpp>
 
 #include "base/json.h"
@@ -65,16 +63,6 @@ std::string outcome_text(const RunReport& report) {
 
 }  // namespace
 
-std::string json_seconds(std::optional<Duration> time) {
-  return time ? fmt::format("{}", to_seconds(*time)) : "null";
-}
-
-std::string json_number(std::optional<double> number) {
-  return number && std::isfinite(*number) ? fmt::format("{}", *number) : "null";
-}
-
-std::string json_name(std::string_view name) { return name.empty() ? "null" : json_string(name); }
-
 std::string json_fields(const RunReport& report) {
   const std::string tasks = comma_separated(report.tasks, [](const TaskReport& task) {
     return fmt::format(R"({{"id": {}, "node": {}, "pu": {}, "attempts": {}{}{}}})", json_string(task.id),
@@ -135,13 +123,6 @@ std::string to_text(const FrameReport& frame) {
     text += fmt::format("; {} = {}", name, shown.value_or(format_size(value.size())));
   }
   return printable(text);
-}
-
-void print_line(std::string_view line) {
-  if (std::fwrite(line.data(), 1, line.size(), stdout) != line.size() || std::fputc('\n', stdout) == EOF ||
-      std::fflush(stdout) != 0) {
-    throw Error("cannot write to standard output: {}", std::strerror(errno));
-  }
 }
 
 }  // namespace canopy::cli

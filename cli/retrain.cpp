@@ -1,6 +1,5 @@
-#include <unistd.h>
-
 #include "base/files.h"
+#include "cli/argument_checks.h"
 #include "cli/client_arguments.h"
 #include "cli/commands.h"
 #include "cli/report_text.h"
@@ -14,17 +13,8 @@ struct Arguments : ClientArguments {
   std::string out;
 };
 
-// A slip in the path should not be found only after minutes of training.
-void check_writable(const std::filesystem::path& file) {
-  if (std::filesystem::is_directory(file))
-    throw Error("{}: --out must name a file, not a folder", file.string());
-  const std::filesystem::path folder = std::filesystem::absolute(file).parent_path() / "";
-  const std::string action = "write " + file.string();
-  checked(access(folder.c_str(), W_OK | X_OK), action);
-}
-
 int retrain(const Arguments& arguments) {
-  if (!arguments.out.empty()) check_writable(arguments.out);
+  if (!arguments.out.empty()) check_writable("--out", arguments.out);
   Client client = arguments.connect().value();
   const StopSignal stop([&] { client.cancel_all(); });
   const Ticket ticket = client.retrain(arguments.stream, !arguments.out.empty()).value();

@@ -1,6 +1,7 @@
 #include "cli/run_arguments.h"
 
 #include "base/files.h"
+#include "cli/argument_checks.h"
 #include "cli/trace.h"
 #include "tasks/graph.h"
 
@@ -22,10 +23,9 @@ std::uint64_t RunArguments::read_count() const {
 
 std::optional<double> RunArguments::read_rate() const {
   if (rate.empty()) return std::nullopt;
-  const Result<double> frequency = parse_frequency(rate);
-  if (!frequency) throw Error("--rate: {}", frequency.error().what());
-  if (*frequency <= 0) throw Error("--rate must be above 0");
-  return *frequency;
+  const double frequency = blame("--rate", parse_frequency(rate));
+  if (frequency <= 0) throw Error("--rate must be above 0");
+  return frequency;
 }
 
 std::vector<NamedValue> RunArguments::read_inputs() const {

@@ -3,6 +3,7 @@
 
 #include "base/json.h"
 #include "base/printable.h"
+#include "cli/argument_checks.h"
 #include "cli/commands.h"
 #include "cli/progress_count.h"
 #include "cli/report_text.h"
@@ -37,9 +38,8 @@ void check_usage(const SimArguments& arguments) {
 sim::RunSource read_source(const SimArguments& arguments, const sim::Site& site) {
   const sim::NodeId node = arguments.find_node(site, arguments.node);
   const auto graph = std::make_shared<const Graph>(load_graph(arguments.graph, site.kinds).value());
-  const Result<std::vector<Value>> inputs = bind_inputs(*graph, arguments.read_inputs());
-  if (!inputs) throw Error("{}: {}", arguments.graph, inputs.error().what());
-  sim::RunSource source{node, graph, *inputs, arguments.read_count(), arguments.read_rate()};
+  const std::vector<Value> inputs = blame(arguments.graph, bind_inputs(*graph, arguments.read_inputs()));
+  sim::RunSource source{node, graph, inputs, arguments.read_count(), arguments.read_rate()};
   source.check_schedule().value();
   return source;
 }
@@ -72,7 +72,7 @@ std::string line_for(const SimArguments& arguments, const sim::PlayedRun& run, c
   }
   std::string text = with_origin ? fmt::format("{} at {}, ", node, format_duration(run.release)) : "";
   text += to_text(run.report);
-  if (run.messages) text += fmt::format("; {} message{}", *run.messages, run.messages == 1 ? "" : "s");
+  if (run.messages) text += "; " + counted(*run.messages, "message");
   return text;
 }
 

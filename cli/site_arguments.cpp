@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/printable.h"
+#include "cli/argument_checks.h"
 #include "orchestrator/node/setup.h"
 #include "orchestrator/sim/profiles.h"
 #include "orchestrator/sim/scenario.h"
@@ -19,9 +20,7 @@ std::vector<Option> SiteArguments::with_site_options(std::vector<Option> own) {
 }
 
 sim::Options SiteArguments::read_options() const {
-  const Result<double> share = sim::parse_share(noise);
-  if (!share) throw Error("--noise: {}", share.error().what());
-  return {.seed = seed.value_or(0), .noise = *share};
+  return {.seed = seed.value_or(0), .noise = blame("--noise", sim::parse_share(noise))};
 }
 
 sim::Site SiteArguments::read_site() const {
@@ -45,9 +44,7 @@ std::vector<std::string> SiteArguments::add_profiles(sim::Site& site,
 }
 
 sim::NodeId SiteArguments::find_node(const sim::Site& site, const std::string& name) const {
-  const Result<sim::NodeId> node = site.find(name);
-  if (!node) throw Error("{}: {}", topology, node.error().what());
-  return *node;
+  return blame(topology, site.find(name));
 }
 
 }  // namespace canopy::cli

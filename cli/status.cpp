@@ -24,8 +24,7 @@ std::string node_json(const NodeStatus& node) {
 std::string pu_text(const PuStatus& pu) {
   if (!pu.has_executor) return pu.name + " (no executor)";
   if (pu.tasks == 0) return pu.drained ? pu.name + " (drained)" : pu.name;
-  return fmt::format("{} ({}{} task{})", pu.name, pu.drained ? "draining, " : "", pu.tasks,
-                     pu.tasks == 1 ? "" : "s");
+  return fmt::format("{} ({}{})", pu.name, pu.drained ? "draining, " : "", counted(pu.tasks, "task"));
 }
 
 std::string power_text(const NodeStatus& node) {

@@ -1,15 +1,13 @@
 #include "cli/trace.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <cstring>
 #include <fstream>
 #include <map>
 #include <queue>
 
 #include "base/files.h"
 #include "base/json.h"
+#include "cli/argument_checks.h"
 #include "cli/report_text.h"
 
 namespace canopy::cli {
@@ -54,9 +52,7 @@ Option Trace::option(std::string* path) {
 
 Trace::Trace(std::filesystem::path path) : path_(std::move(path)) {
   if (!is_wanted()) return;
-  if (std::filesystem::is_directory(path_)) throw Error("--trace: {} is a folder", path_.string());
-  if (access(std::filesystem::absolute(path_).parent_path().c_str(), W_OK | X_OK) != 0)
-    throw Error("--trace: cannot write {}: {}", path_.string(), std::strerror(errno));
+  check_writable("--trace", path_);
   // A slip such as `--trace graph.yaml` must not cost the graph.
   constexpr std::string_view kOpening = R"({"displayTimeUnit")";
   if (std::filesystem::is_regular_file(path_) && std::filesystem::file_size(path_) > 0) {

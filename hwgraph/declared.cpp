@@ -3,10 +3,11 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <charconv>
 #include <map>
 #include <set>
 
+#include "base/numbers.h"
+#include "base/yaml_values.h"
 #include "hwgraph/catalogue.h"
 #include "hwgraph/law_text.h"
 #include "hwgraph/names.h"
@@ -27,19 +28,13 @@ std::vector<std::string_view> keys_of(const Map& map) {
   return keys;
 }
 
-Role role_named(std::string_view name, const Yaml& place) {
-  const auto found = std::ranges::find(kRoleNames, name);
-  if (found == kRoleNames.end()) {
-    place.fail(fmt::format("unknown role '{}' (known: {})", name, fmt::join(kRoleNames, ", ")));
-  }
-  return static_cast<Role>(found - kRoleNames.begin());
-}
-
 Role role_of_kind(const Yaml& kind) {
   static const auto roles = [] {
     std::map<std::string, Role> table;
-    for (const auto& [role, kinds] : component_kinds().entries()) {
-      for (const std::string& name : kinds.texts()) table[name] = role_named(role, kinds);
+    const Yaml kinds = component_kinds();
+    for (std::size_t role = 0; role < kRoleNames.size(); ++role) {
+      for (const std::string& name : kinds.at(kRoleNames[role]).texts())
+        table[name] = static_cast<Role>(role);
     }
     return table;
   }();
@@ -60,12 +55,9 @@ std::vector<std::string> names_in(const Yaml& value) {
 
   const std::string stem = text.substr(0, text.substr(0, dots).find_last_not_of("0123456789") + 1);
   const auto number = [&](std::size_t from, std::size_t to) {
-    std::uint32_t parsed = 0;
-    const auto [end, status] = std::from_chars(text.data() + from, text.data() + to, parsed);
-    if (status != std::errc() || end != text.data() + to) {
-      value.fail(fmt::format("'{}' is not a range of names such as cpu0..3", text));
-    }
-    return std::size_t{parsed};
+    const auto parsed = parse_number<std::uint32_t>(std::string_view(text).substr(from, to - from));
+    if (!parsed) value.fail(fmt::format("'{}' is not a range of names such as cpu0..3", text));
+    return std::size_t{*parsed};
   };
   const std::size_t first = number(stem.size(), dots);
   const std::size_t last = number(dots + 2, text.size());
@@ -205,7 +197,9 @@ class Declarer {
     const Yaml kind = entry.at("kind");
     kind.unwrap(check_name(kind.text()));
     const auto role = entry.find("role");
-    Component component{name, role ? role_named(role->text(), *role) : role_of_kind(kind), kind.text()};
+    Component component{name,
+                        role ? static_cast<Role>(read_choice(*role, "role", kRoleNames)) : role_of_kind(kind),
+                        kind.text()};
     if (component.role == Role::pu) component.model = component.kind;
     component.container = container;
     return ids_[name] = parts_.add(std::move(component));

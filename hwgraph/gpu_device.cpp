@@ -7,6 +7,7 @@
 
 #include "base/json.h"
 #include "base/yaml.h"
+#include "base/yaml_values.h"
 
 namespace canopy {
 namespace {
@@ -19,22 +20,21 @@ std::string_view name_of(GpuDevice::Shares shares) {
 
 GpuDevice read_device(const Yaml& map) {
   const auto whole = [&](const char* key) { return map.at(key).integer(0, 1LL << 50); };
-  const auto* shares = std::ranges::find(kShareNames, map.at("shares").text());
-  if (shares == kShareNames.end()) map.at("shares").fail("unknown way of sharing");
-  GpuDevice gpu{.number = static_cast<int>(whole("number")),
-                .selector = map.at("selector").text(),
-                .model = map.at("model").text(),
-                .pci = map.at("pci").text(),
-                .obstacle = map.at("obstacle").text(),
-                .capability = static_cast<int>(whole("capability")),
-                .multiprocessors = static_cast<int>(whole("multiprocessors")),
-                .copy_engines = static_cast<int>(whole("copy_engines")),
-                .memory = static_cast<ByteCount>(whole("memory_bytes")),
-                .room = static_cast<ByteCount>(whole("room_bytes")),
-                .memory_bandwidth = map.at("memory_bytes_per_s").number(),
-                .pcie_bandwidth = map.at("pcie_bytes_per_s").number(),
-                .power_limit = map.at("power_limit_w").number(),
-                .shares = static_cast<GpuDevice::Shares>(shares - kShareNames.begin())};
+  GpuDevice gpu{
+      .number = static_cast<int>(whole("number")),
+      .selector = map.at("selector").text(),
+      .model = map.at("model").text(),
+      .pci = map.at("pci").text(),
+      .obstacle = map.at("obstacle").text(),
+      .capability = static_cast<int>(whole("capability")),
+      .multiprocessors = static_cast<int>(whole("multiprocessors")),
+      .copy_engines = static_cast<int>(whole("copy_engines")),
+      .memory = static_cast<ByteCount>(whole("memory_bytes")),
+      .room = static_cast<ByteCount>(whole("room_bytes")),
+      .memory_bandwidth = map.at("memory_bytes_per_s").number(),
+      .pcie_bandwidth = map.at("pcie_bytes_per_s").number(),
+      .power_limit = map.at("power_limit_w").number(),
+      .shares = static_cast<GpuDevice::Shares>(read_choice(map.at("shares"), "way of sharing", kShareNames))};
   for (const Yaml& link : map.at("nvlinks").items())
     gpu.nvlinks.push_back({link.at("peer").text(), link.at("bytes_per_s").number()});
   return gpu;

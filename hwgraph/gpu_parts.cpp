@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "hwgraph/node_error.h"
 #include "hwgraph/topology.h"
 
 namespace canopy {
@@ -17,8 +18,7 @@ const GpuDevice& usable_gpu(const NodeSpec& node, int number) {
                   found != survey.devices.end() ? found->obstacle
                   : survey.failure.empty()      ? fmt::format("CUDA finds {} here", survey.devices.size())
                                                 : survey.failure);
-  if (node.entry) node.entry->find("gpus").value_or(*node.entry).fail(cause);
-  throw Error("node '{}': {}", node.name, cause);
+  fail_at(node, "gpus", cause);
 }
 
 }  // namespace
@@ -69,7 +69,7 @@ void assign_gpus(const NodeSpec& node, HwParts& parts) {
   if (node.gpus) {
     std::vector<int> vacant = *node.gpus;
     for (const int number : vacant) usable_gpu(node, number);
-    auto declared = std::vector<Component*>();
+    std::vector<Component*> declared;
     for (Component& part : parts.components) {
       if (part.role == Role::pu && part.kind == "gpu" && !part.gpu) declared.push_back(&part);
       if (part.gpu && std::erase(vacant, part.gpu->number) == 0) part.gpu.reset();

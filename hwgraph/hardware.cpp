@@ -10,6 +10,7 @@
 #include "hwgraph/declared.h"
 #include "hwgraph/discovery.h"
 #include "hwgraph/gpu_parts.h"
+#include "hwgraph/node_error.h"
 #include "hwgraph/python_spec.h"
 #include "hwgraph/topology.h"
 
@@ -64,27 +65,17 @@ class Resolver {
   int bases_ = 0;
 };
 
-[[noreturn]] void fail_at_cpus(const NodeSpec& node, std::string_view cause) {
-  if (node.entry) node.entry->find("cpus").value_or(*node.entry).fail(cause);
-  throw Error("node '{}': {}", node.name, cause);
-}
-
 HwParts machine_of(const NodeSpec& node) {
   const bool asks_cuda = !node.gpus || !node.gpus->empty();
   if (node.hardware) return Resolver(node.cpus, asks_cuda).read(*node.hardware);
   auto discovered = discover_hardware(node.cpus, asks_cuda);
-  if (!discovered) fail_at_cpus(node, discovered.error().what());
+  if (!discovered) fail_at(node, "cpus", discovered.error().what());
   return std::move(discovered).value();
 }
 
-HwParts described_parts(const NodeSpec& node) {
+HwParts parts_for(const NodeSpec& node) {
   HwParts parts = machine_of(node);
   add_executors(node, parts);
-  return parts;
-}
-
-HwParts parts_for(const NodeSpec& node) {
-  HwParts parts = described_parts(node);
   if (node.power) parts.power = *node.power;
   // PUs that have a power of their own need no curve.
   if (!parts.power.known() &&
@@ -134,8 +125,8 @@ Result<> check_cpus(const NodeSpec& node, const std::vector<int>& allowed) {
   return attempt([&] {
     for (const int cpu : node.cpus) {
       if (std::ranges::binary_search(allowed, cpu)) continue;
-      fail_at_cpus(node, fmt::format("this process may not use CPU {} (it may use {})", cpu,
-                                     fmt::join(allowed, ", ")));
+      fail_at(node, "cpus",
+              fmt::format("this process may not use CPU {} (it may use {})", cpu, fmt::join(allowed, ", ")));
     }
   });
 }

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "base/json.h"
+#include "base/yaml_values.h"
 #include "hwgraph/declared.h"
 
 namespace canopy {
@@ -82,17 +83,10 @@ bool slows_nobody(const LawTerms& terms) {
 }
 
 SlowdownLaw read_law(const Yaml& map) {
-  SlowdownLaw law;
-  const std::string name = map.at("law").text();
-  if (name == kLawNames[0]) {
-    law.terms = read_tenancy(map);
-  } else if (name == kLawNames[1]) {
-    law.terms = read_cache(map);
-  } else if (name == kLawNames[2]) {
-    law.terms = read_memory(map);
-  } else {
-    map.at("law").fail(fmt::format("unknown law '{}' (known: {})", name, fmt::join(kLawNames, ", ")));
-  }
+  const std::size_t type = read_choice(map.at("law"), "law", kLawNames);
+  SlowdownLaw law{type == 0   ? LawTerms(read_tenancy(map))
+                  : type == 1 ? LawTerms(read_cache(map))
+                              : LawTerms(read_memory(map))};
   if (const auto pus = map.find("pus")) law.pus = pus->text();
   return law;
 }

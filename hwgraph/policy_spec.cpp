@@ -1,6 +1,6 @@
 #include "hwgraph/policy_spec.h"
 
-#include <fmt/ranges.h>
+#include "base/yaml_values.h"
 
 namespace canopy {
 namespace {
@@ -12,11 +12,7 @@ std::string read_name(const Yaml& value) {
   const std::vector<std::string_view> known = {"default", "random",    "gosh",  "gosh-star",
                                                "gobi",    "gobi-star", "hgobi", "hgobi-star",
                                                "sgobi",   "sgobi-star"};
-  std::string name = value.text();
-  if (std::ranges::find(known, name) == known.end())
-    value.fail(fmt::format("unknown policy '{}' (known: {}){}", name, fmt::join(known, ", "),
-                           suggestion(name, known)));
-  return name;
+  return std::string(known[read_choice(value, "policy", known)]);
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "hwgraph/names.h"
+#include "hwgraph/node_error.h"
 
 namespace canopy {
 namespace {
@@ -61,10 +62,8 @@ void add_executors(const NodeSpec& node, HwParts& parts) {
   const auto add = [&](Component component) {
     if (std::ranges::count(parts.components, component.name, &Component::name) == 0)
       return parts.add(std::move(component));
-    const std::string cause =
-        fmt::format("the hardware has a '{}' already; rename the executor", component.name);
-    if (node.entry) node.entry->at("python").fail(cause);
-    throw Error(cause);
+    fail_at(node, "python",
+            fmt::format("the hardware has a '{}' already; rename the executor", component.name));
   };
   for (const ExecutorSpec& executor : node.python.executors) {
     const ComponentId whole = add({.name = executor.name, .role = Role::subgraph, .kind = "cluster"});

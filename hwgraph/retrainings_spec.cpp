@@ -1,8 +1,6 @@
 #include "hwgraph/retrainings_spec.h"
 
-#include <fmt/ranges.h>
-
-#include <algorithm>
+#include "base/yaml_values.h"
 
 namespace canopy {
 
@@ -13,13 +11,7 @@ RetrainingsSpec read_retrainings(const Yaml& map) {
   if (const auto policy = map.find("policy")) {
     // In the order of the enumeration.
     const std::vector<std::string_view> known = {"qoe", "adaevo", "knapsack", "arrival", "serial", "urgent"};
-    const std::string name = policy->text();
-    const auto found = std::ranges::find(known, name);
-    if (found == known.end()) {
-      policy->fail(fmt::format("unknown policy '{}' for retrainings (known: {}){}", name,
-                               fmt::join(known, ", "), suggestion(name, known)));
-    }
-    spec.policy = static_cast<RetrainingsSpec::Policy>(found - known.begin());
+    spec.policy = static_cast<RetrainingsSpec::Policy>(read_choice(*policy, "policy for retrainings", known));
   }
   if (const auto memory = map.find("memory")) spec.memory = memory->size();
   return spec;

@@ -5,11 +5,11 @@
 
 #include <algorithm>
 #include <cctype>
-#include <charconv>
 #include <iterator>
 #include <set>
 #include <unordered_map>
 
+#include "base/numbers.h"
 #include "hwgraph/declared.h"
 #include "hwgraph/names.h"
 #include "hwgraph/policy_spec.h"
@@ -26,10 +26,8 @@ constexpr int kHighestCpu = 8191;
 constexpr int kHighestPort = 65535;
 
 std::optional<int> whole_number(std::string_view digits, int most) {
-  int number = 0;
-  const auto [end, status] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
-  const bool valid = status == std::errc() && end == digits.data() + digits.size() && number >= 0;
-  return valid && number <= most ? std::optional(number) : std::nullopt;
+  const std::optional<int> number = parse_number<int>(digits);
+  return number >= 0 && number <= most ? number : std::nullopt;
 }
 
 bool is_host(const std::string& host) {

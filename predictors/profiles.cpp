@@ -2,11 +2,11 @@
 
 #include <fmt/ranges.h>
 
-#include <charconv>
 #include <map>
 
 #include "base/files.h"
 #include "base/json.h"
+#include "base/numbers.h"
 
 namespace canopy {
 namespace {
@@ -28,11 +28,10 @@ std::string by_work_json(const Map& values, ToJson to_json) {
 template <class Map, class Read>
 void read_by_work(const Yaml& map, Map& values, Read read) {
   for (const auto& [key, value] : map.entries()) {
-    std::uint64_t work = 0;
-    const auto [end, status] = std::from_chars(key.data(), key.data() + key.size(), work, 16);
-    if (status != std::errc() || end != key.data() + key.size()) value.fail("its key is not a task's hash");
+    const auto work = parse_number<std::uint64_t>(key, 16);
+    if (!work) value.fail("its key is not a task's hash");
     if (values.size() == MeasuredLaw::kMostUses) map.fail(fmt::format("more than {} tasks", values.size()));
-    values[work] = read(value);
+    values[*work] = read(value);
   }
 }
 

@@ -1,17 +1,12 @@
 #include "bench/fog/play.h"
 
 #include <algorithm>
-#include <ctime>
 #include <numeric>
+
+#include "base/clock.h"
 
 namespace canopy::fog {
 namespace {
-
-double thread_seconds() {
-  timespec time;
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-  return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) / 1e9;
-}
 
 double response_of(const StepRecord& step) { return std::max(step.mean_of(&Retired::response), 0.0); }
 
@@ -60,15 +55,15 @@ Metrics play(policies::Policy& policy, const Workload& workload, Rules rules, co
   double deciding = 0;
   for (const std::vector<Arrival>& arrivals : workload) {
     cluster.begin_step(arrivals);
-    deciding -= thread_seconds();
+    deciding -= to_seconds(thread_cpu_time());
     const policies::Decision decision = policy.decide(cluster.situation());
-    deciding += thread_seconds();
+    deciding += to_seconds(thread_cpu_time());
     steps.push_back(cluster.finish_step(decision));
     policies::Experience experience = cluster.experience();
     if (hooks.watch) hooks.watch(experience, steps.back());
-    deciding -= thread_seconds();
+    deciding -= to_seconds(thread_cpu_time());
     if (hooks.learns) policy.learn(experience);
-    deciding += thread_seconds();
+    deciding += to_seconds(thread_cpu_time());
   }
   Metrics metrics = summarise(steps);
   metrics.decision = deciding / static_cast<double>(steps.size());

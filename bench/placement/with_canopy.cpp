@@ -1,16 +1,10 @@
-#include <ctime>
 #include <map>
 
+#include "base/clock.h"
 #include "bench/placement/experiment.h"
 
 namespace canopy::bench {
 namespace {
-
-Duration thread_cpu_time() {
-  timespec time;
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-  return std::chrono::seconds(time.tv_sec) + Duration(time.tv_nsec);
-}
 
 class Run : sim::Observer {
  public:

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "base/json.h"
@@ -22,10 +21,6 @@ constexpr ByteCount kLargestParsedOutput = 1 << 20;
 double unix_time() { return to_seconds(std::chrono::system_clock::now().time_since_epoch()); }
 double seconds_of(Instant time) { return to_seconds(time.time_since_epoch()); }
 
-std::string json_figure(std::optional<double> figure) {
-  return figure && std::isfinite(*figure) ? fmt::format("{}", *figure) : "null";
-}
-
 // `release` is on the host's clock, so that tasks which did not overlap never seem to.
 std::string task_json(std::uint64_t host, const TaskRecord& task) {
   const TaskTiming& timing = task.timing;
@@ -36,7 +31,7 @@ std::string task_json(std::uint64_t host, const TaskRecord& task) {
       host, task.owner, task.run, json_string(task.id), json_string(task.kind), fmt::join(task.pus, ","),
       seconds_of(task.release), json_seconds(timing.ready), json_seconds(timing.start),
       json_seconds(timing.end), json_seconds(timing.predicted_alone), json_seconds(timing.predicted_end),
-      json_seconds(task.deadline), json_figure(task.memory_bandwidth), task.running, task.failed);
+      json_seconds(task.deadline), json_number(task.memory_bandwidth), task.running, task.failed);
 }
 
 std::string run_json(const NodeActivity& owner, const RunRecord& run, double lead) {
@@ -189,7 +184,7 @@ void Board::close_sample(const StreamName& name, Stream& stream) {
   samples_.add(fmt::format(
       R"({{"node": {}, "stream": {}, "at": {}, "version": {}, "frames": {}, "boxes": {}, "confidence": {}}})",
       json_string(name.first), json_string(name.second), sample.second, sample.model_version, sample.frames,
-      sample.boxes, json_figure(stream.confidence)));
+      sample.boxes, json_number(stream.confidence)));
 }
 
 void Board::lose_node(std::string cause) {
@@ -219,7 +214,7 @@ std::string Board::activity_json(const NodeActivity& activity) const {
   const std::vector<PuActivity>& readings = host.readings.back().pus;
   const std::string pus = comma_separated(readings, [&](const PuActivity& pu) {
     return fmt::format(R"({{"name": {}, "load": {}}})", json_string(pu.name),
-                       json_figure(host.load(&pu - readings.data())));
+                       json_number(host.load(&pu - readings.data())));
   });
   const std::string streams = comma_separated(activity.streams, [](const StreamActivity& stream) {
     return fmt::format(R"({{"name": {}, "version": {}, "frames": [{}]}})", json_string(stream.name),
@@ -229,7 +224,7 @@ std::string Board::activity_json(const NodeActivity& activity) const {
       R"({{"node": {}, "host": "{:x}", "now": {}, "lead": {}, "round_trip": {}, "bandwidth": {}, )"
       R"("open_runs": {}, "outcomes": [{}], "pus": [{}], "streams": [{}], "running": [{}]}})",
       json_string(activity.node), activity.incarnation, seconds_of(activity.now), host.lead(),
-      json_seconds(activity.parent_round_trip), json_figure(activity.parent_bandwidth), activity.open_runs,
+      json_seconds(activity.parent_round_trip), json_number(activity.parent_bandwidth), activity.open_runs,
       fmt::join(activity.outcomes, ","), pus, streams, fmt::join(host.running, ","));
 }
 

@@ -1,10 +1,10 @@
 #include <sodium.h>
 
 #include <algorithm>
-#include <charconv>
 #include <csignal>
 
 #include "base/json.h"
+#include "base/numbers.h"
 #include "cli/client_arguments.h"
 #include "cli/page/assets.h"
 #include "cli/page/board.h"
@@ -52,10 +52,8 @@ std::string token_kept_in(const std::filesystem::path& file) {
 
 BoardPlaces read_places(const HttpRequest& request) {
   const auto place = [&](const char* name) {
-    std::uint64_t number = 0;
-    if (const auto given = request.query.find(name); given != request.query.end())
-      std::from_chars(given->second.data(), given->second.data() + given->second.size(), number);
-    return number;
+    const auto given = request.query.find(name);
+    return given == request.query.end() ? 0 : parse_number<std::uint64_t>(given->second).value_or(0);
   };
   return {place("tasks"),   place("runs"),     place("misses"),
           place("samples"), place("hardware"), place("events")};

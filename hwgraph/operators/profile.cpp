@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/embedded.h"
+#include "base/yaml_values.h"
 
 namespace canopy {
 namespace {
@@ -26,12 +27,7 @@ std::vector<Yaml> at_least_one(const Yaml& list) {
 std::set<std::string> read_choices(const Yaml& list, std::string_view what,
                                    const std::vector<std::string_view>& known) {
   std::set<std::string> choices;
-  for (const Yaml& item : at_least_one(list)) {
-    if (std::ranges::count(known, item.text()) == 0) {
-      item.fail(fmt::format("unknown {} '{}' (known: {})", what, item.text(), fmt::join(known, ", ")));
-    }
-    choices.insert(item.text());
-  }
+  for (const Yaml& item : at_least_one(list)) choices.emplace(known[read_choice(item, what, known)]);
   return choices;
 }
 

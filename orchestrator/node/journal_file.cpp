@@ -7,6 +7,7 @@
 #include <array>
 #include <cstring>
 
+#include "base/clock.h"
 #include "orchestrator/wire/poller.h"
 
 namespace canopy {
@@ -33,12 +34,8 @@ std::filesystem::path made_private(const std::filesystem::path& path) {
   return path;
 }
 
-// A node's own clock begins anew with the machine.
-Duration wall_clock_lead() {
-  return std::chrono::system_clock::now().time_since_epoch() - wire::now().time_since_epoch();
-}
-
 // Where a row belongs. Part 0 is a message's head, and the others are its attachments.
+// Its time is since 1970, as a node's own clock begins anew with the machine.
 struct Row {
   std::int64_t run, kind, item, part, start, size, time;
 
@@ -90,7 +87,7 @@ class Assembler {
     parts_.clear();
   }
 
-  const Duration lead_ = wall_clock_lead();
+  const Duration lead_ = unix_lead();
   Row last_{};
   std::string part_;
   std::vector<Value> parts_;
@@ -194,7 +191,7 @@ void JournalFile::put_part(const JournalEntry& entry, std::int64_t part, Sqlite:
           part,
           0,
           std::ssize(bytes),
-          (entry.time.time_since_epoch() + wall_clock_lead()).count()};
+          (entry.time.time_since_epoch() + unix_lead()).count()};
   for (; row.start < row.size; row.start += kPiece) {
     const Sqlite::Bytes piece = bytes.subspan(row.start, std::min<std::size_t>(kPiece, row.size - row.start));
     database_.run(

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include <array>
@@ -60,10 +59,8 @@ void PolicyDriver::keep_worker() {
 }
 
 std::string PolicyDriver::serve_worker() {
-  std::array<int, 2> ends{};
-  checked(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "make a socket pair");
-  Descriptor theirs(ends[1]);
-  worker::Channel channel(Descriptor{ends[0]}, [this](int socket, short events) {
+  auto [ours, theirs] = worker::socket_pair();
+  worker::Channel channel(std::move(ours), [this](int socket, short events) {
     pollfd wanted{socket, events, 0};
     poll(&wanted, 1, kGlance.count());
     if (stopping_) throw Error("the node is stopping");

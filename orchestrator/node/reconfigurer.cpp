@@ -8,6 +8,7 @@
 #include <set>
 #include <utility>
 
+#include "base/clock.h"
 #include "hwgraph/allowance.h"
 #include "hwgraph/hardware.h"
 #include "hwgraph/renewal.h"

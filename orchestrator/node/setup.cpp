@@ -6,12 +6,12 @@
 #include <random>
 #include <semaphore>
 
+#include "base/clock.h"
 #include "hwgraph/allowance.h"
-#include "orchestrator/core/times.h"
+#include "orchestrator/core/node_entry.h"
 #include "orchestrator/node/worker/plugins.h"
 #include "orchestrator/node/worker/python_kinds.h"
 #include "tasks/builtin.h"
-#include "tasks/graph_file.h"
 
 namespace canopy {
 namespace {
@@ -67,28 +67,14 @@ KindCatalog gather_kinds(const NodeOptions& options, Purpose purpose) {
 KindCatalog load_kinds(const NodeOptions& options) { return gather_kinds(options, Purpose::running); }
 KindCatalog describe_kinds(const NodeSpec& spec) { return gather_kinds({.spec = spec}, Purpose::modelling); }
 
-Duration unix_lead() {
-  return std::chrono::system_clock::now().time_since_epoch() -
-         std::chrono::steady_clock::now().time_since_epoch();
-}
-
 CoreConfig configure_core(const NodeSpec& spec, const KindCatalog& kinds) {
   LiveHardware hardware = live_hardware(spec).value();
   std::random_device entropy;
-  CoreConfig config{.name = spec.name,
-                    .incarnation = std::uniform_int_distribution<Incarnation>(1)(entropy),
-                    .pid = getpid(),
-                    .parent = spec.parent,
-                    .link = spec.link,
-                    .hardware = std::move(hardware.graph),
-                    .memory = hardware.memory};
+  CoreConfig config = core_config_of(spec, std::move(hardware.graph));
+  config.incarnation = std::uniform_int_distribution<Incarnation>(1)(entropy);
+  config.pid = getpid();
+  config.memory = hardware.memory;
   config.unix_lead = unix_lead();
-  config.standby = spec.standby;
-  config.policy = spec.policy;
-  config.retrainings = spec.retrainings;
-  config.is_private = spec.is_private;
-  if (spec.entry) config.retries = read_retries(*spec.entry);
-  config.limits = spec.limits;
   config.limits.cache_bytes = std::min(config.limits.cache_bytes, allowed_memory() / 4);
   config.limits.input_bytes = std::min(config.limits.input_bytes, allowed_memory() / 2);
   for (const Kind& kind : kinds.all()) {

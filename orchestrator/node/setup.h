@@ -12,8 +12,6 @@ namespace canopy {
 KindCatalog load_kinds(const NodeOptions& options);
 // For a model of the node.
 KindCatalog describe_kinds(const NodeSpec& spec);
-// Of the time since 1970 over the steady clock.
-Duration unix_lead();
 
 CoreConfig configure_core(const NodeSpec& spec, const KindCatalog& kinds);
 // Without sockets, unless the options ask for them.

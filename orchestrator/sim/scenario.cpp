@@ -1,13 +1,12 @@
 #include "orchestrator/sim/scenario.h"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
 
 #include "base/files.h"
+#include "base/numbers.h"
+#include "base/yaml_values.h"
 #include "hwgraph/declared.h"
 #include "hwgraph/names.h"
 #include "tasks/graph_file.h"
@@ -24,10 +23,7 @@ std::optional<double> number_before(std::string_view text, std::string_view unit
   text.remove_suffix(unit.size());
   while (text.ends_with(' ')) text.remove_suffix(1);
   if (text.starts_with('+')) text.remove_prefix(1);
-  double number = 0;
-  const auto [end, status] = std::from_chars(text.data(), text.data() + text.size(), number);
-  const bool valid = status == std::errc() && end == text.data() + text.size() && std::isfinite(number);
-  return valid ? std::optional(number) : std::nullopt;
+  return parse_number<double>(text);
 }
 
 Duration read_time(const Yaml& value) {
@@ -47,14 +43,8 @@ double read_drift(const Yaml& value) {
 
 // `names` are in the order of the enumeration.
 template <class Enum>
-Enum read_choice(const Yaml& value, std::string_view what, const std::vector<std::string_view>& names) {
-  const std::string text = value.text();
-  const auto found = std::ranges::find(names, text);
-  if (found == names.end()) {
-    value.fail(fmt::format("unknown {} '{}' (known: {}){}", what, printable(text), fmt::join(names, ", "),
-                           suggestion(text, names)));
-  }
-  return static_cast<Enum>(found - names.begin());
+Enum read_enum(const Yaml& value, std::string_view what, const std::vector<std::string_view>& names) {
+  return static_cast<Enum>(read_choice(value, what, names));
 }
 
 NodeId read_node(const Yaml& value, const Site& site) { return value.unwrap(site.find(value.text())); }
@@ -101,8 +91,8 @@ Fault read_fault(const Yaml& entry, const Site& site) {
   entry.allow_keys({"kind", "node", "at", "for", "direction", "share", "up_to", "by"});
   const Yaml kind = entry.at("kind");
   Fault fault{
-      read_choice<Fault::Kind>(kind, "kind of fault",
-                               {"crash", "pause", "drift", "partition", "loss", "duplication", "delay"}),
+      read_enum<Fault::Kind>(kind, "kind of fault",
+                             {"crash", "pause", "drift", "partition", "loss", "duplication", "delay"}),
       read_node(entry.at("node"), site)};
   const auto applies = [&](std::string_view key, bool to_this_kind) {
     return check_applies(entry, "a fault", key, to_this_kind);
@@ -117,8 +107,7 @@ Fault read_fault(const Yaml& entry, const Site& site) {
   if (applies("up_to", fault.kind == delay)) fault.delay = read_time(entry.at("up_to"));
   if (applies("by", fault.kind == drift)) fault.amount = read_drift(entry.at("by"));
   if (applies("direction", fault.is_of_link()) && entry.find("direction"))
-    fault.direction =
-        read_choice<Fault::Direction>(entry.at("direction"), "direction", {"both", "up", "down"});
+    fault.direction = read_enum<Fault::Direction>(entry.at("direction"), "direction", {"both", "up", "down"});
   if (fault.is_of_link()) check_has_parent(entry, "fault", site.nodes[fault.node]);
   return fault;
 }
@@ -126,7 +115,7 @@ Fault read_fault(const Yaml& entry, const Site& site) {
 std::uint32_t read_pu(const Yaml& value, const HwGraph& hardware) {
   std::vector<std::string_view> names;
   for (const ComponentId pu : hardware.pus()) names.emplace_back(hardware.component(pu).name);
-  return read_choice<std::uint32_t>(value, "PU", names);
+  return read_enum<std::uint32_t>(value, "PU", names);
 }
 
 LinkSpec read_speed(const Yaml& entry) {
@@ -144,8 +133,8 @@ Fault read_event(const Yaml& entry, const Site& site) {
   using enum Fault::Kind;
   entry.allow_keys({"kind", "node", "at", "for", "pu", "bandwidth", "latency", "announced"});
   constexpr std::array kKinds = {join, drain, leave, pu_off, speed};
-  Fault event{kKinds.at(read_choice<std::size_t>(entry.at("kind"), "kind of event",
-                                                 {"join", "drain", "leave", "pu_off", "link"})),
+  Fault event{kKinds.at(read_enum<std::size_t>(entry.at("kind"), "kind of event",
+                                               {"join", "drain", "leave", "pu_off", "link"})),
               read_node(entry.at("node"), site)};
   const Site::Node& node = site.nodes[event.node];
   const auto applies = [&](std::string_view key, bool to_this_kind) {

@@ -6,9 +6,8 @@
 #include <unordered_map>
 
 #include "hwgraph/hardware.h"
-#include "orchestrator/core/times.h"
+#include "orchestrator/core/node_entry.h"
 #include "tasks/builtin.h"
-#include "tasks/graph_file.h"
 
 namespace canopy::sim {
 namespace {
@@ -46,15 +45,8 @@ class Modeller {
   Site::Node model(const NodeSpec& spec) {
     if (spec.link.latency > kLongestLatency)
       spec.entry->at("link").fail("a simulated link's latency is at most 1min");
-    Site::Node node{
-        {.name = spec.name, .parent = spec.parent, .link = spec.link, .hardware = hardware(spec)}};
+    Site::Node node{core_config_of(spec, hardware(spec))};
     CoreConfig& config = node.config;
-    config.standby = spec.standby;
-    config.policy = spec.policy;
-    config.retrainings = spec.retrainings;
-    config.is_private = spec.is_private;
-    if (spec.entry) config.retries = read_retries(*spec.entry);
-    config.limits = spec.limits;
     config.memory = host_capacity(config.hardware).value_or(kUndeclaredMemory);
     for (const ComponentId pu : config.hardware.pus())
       node.pu_classes.push_back(config.hardware.component(pu).kind);

@@ -1,8 +1,7 @@
 // The kinds that stand in for real work.
 #include <sys/mman.h>
 
-#include <ctime>
-
+#include "base/clock.h"
 #include "tasks/basic/basic.h"
 #include "tasks/basic/share_left.h"
 
@@ -14,20 +13,14 @@ class NoopRunner : public TaskRunner {
   Value run(TaskContext&) override { return {}; }
 };
 
-Duration thread_cpu_time() {
-  timespec time;
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-  return std::chrono::seconds(time.tv_sec) + Duration(time.tv_nsec);
-}
-
 // Reading the CPU clock is a system call, and it runs no faster than the wall clock. So burn what is left
 // by the wall clock, then see how much of that time went to other threads.
 // Returns what is left if it is cancelled.
 Duration burn(Duration time, const TaskContext& context) {
   const Duration goal = thread_cpu_time() + time;
   for (Duration left = time; left > Duration::zero(); left = goal - thread_cpu_time()) {
-    const auto end = std::chrono::steady_clock::now() + left;
-    while (std::chrono::steady_clock::now() < end) {
+    const auto end = steady_now() + left;
+    while (steady_now() < end) {
       if (context.cancelled()) return std::max(goal - thread_cpu_time(), Duration::zero());
     }
   }

@@ -2,12 +2,10 @@
 
 #include <algorithm>
 
+#include "base/clock.h"
+
 namespace canopy::gpu {
-namespace {
-
-Instant now() { return std::chrono::steady_clock::now(); }
-
-}  // namespace
+namespace {}  // namespace
 
 std::size_t batch_size(std::span<const Instant> dues, std::span<const Duration> times, Instant now) {
   const auto savable = std::ranges::find_if(dues, [&](Instant due) { return now + times[0] <= due; });
@@ -45,7 +43,7 @@ std::size_t Batcher::waiting() const {
 
 // A failure is the first waiter's alone; the next tries again.
 void Batcher::load(std::unique_lock<std::mutex>& lock) {
-  const Instant start = now();
+  const Instant start = steady_now();
   std::exception_ptr failure;
   lock.unlock();
   try {
@@ -54,7 +52,7 @@ void Batcher::load(std::unique_lock<std::mutex>& lock) {
     failure = std::current_exception();
   }
   lock.lock();
-  for (Request* request : waiting_) request->loading += now() - start;
+  for (Request* request : waiting_) request->loading += steady_now() - start;
   if (!failure) return;
   waiting_.front()->failure = failure;
   waiting_.front()->done = true;
@@ -63,7 +61,7 @@ void Batcher::load(std::unique_lock<std::mutex>& lock) {
 
 std::vector<Batcher::Request*> Batcher::take_batch() {
   // Those that can still be on time go first.
-  const Instant start = now();
+  const Instant start = steady_now();
   std::vector<Request*> batch(waiting_.begin(), waiting_.end());
   std::ranges::stable_partition(batch, [&](const Request* each) { return start + times_[0] <= each->due; });
   std::vector<Instant> dues(batch.size());
@@ -76,12 +74,12 @@ std::vector<Batcher::Request*> Batcher::take_batch() {
 void Batcher::run_batch(std::span<Request* const> batch) {
   std::vector<void*> items(batch.size());
   std::ranges::transform(batch, items.begin(), &Request::item);
-  const Instant start = now();
+  const Instant start = steady_now();
   try {
     work_.run(items);
     Duration& time = times_[batch.size() - 1];
     // One stall must not rule a size out, as it would then never be timed again.
-    time += (std::min<Duration>(now() - start, 2 * time + std::chrono::microseconds(100)) - time) / 8;
+    time += (std::min<Duration>(steady_now() - start, 2 * time + std::chrono::microseconds(100)) - time) / 8;
   } catch (...) {
     if (batch.size() == 1) batch[0]->failure = std::current_exception();
     // What is too much for the memory together may fit alone, and one item's fault is not the others'.

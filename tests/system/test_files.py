@@ -140,6 +140,11 @@ def test_check_tells_of_every_file_and_holds_graphs_to_the_topology(canopy):
     assert "topology" in canopy.run("check", scenario).stderr
 
 
+def test_check_knows_a_scenario_of_events_alone(canopy):
+    scenario = canopy.write({"events": [{"kind": "leave", "node": "caméra"}]})
+    assert "ok, a scenario" in canopy.run("check", canopy.write(SITE, "site.yaml"), scenario).stdout
+
+
 @needs_models
 def test_check_runs_the_model_of_a_card(canopy, shared_data):
     model = str(shared_data / "vision/models/fastestdet_352.onnx")

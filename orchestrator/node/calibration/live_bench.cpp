@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/clock.h"
 #include "orchestrator/node/worker/cpus.h"
 
 namespace canopy::calibration {
@@ -20,7 +21,6 @@ constexpr Duration kLongestLoading = 10s;
 constexpr Duration kLongestSubject = 1s;
 constexpr double kLeastShareOfCore = 0.93;
 
-Instant now() { return std::chrono::steady_clock::now(); }
 double rate(const Mark& from, const Mark& to) { return (to.work - from.work) / to_seconds(to.at - from.at); }
 
 bool was_preempted(Duration cpu_time, Duration wall, std::size_t cores) {
@@ -35,7 +35,7 @@ Result<Trial> vetted(const Trial& trial, bool has_rivals) {
 }  // namespace
 
 LiveBench::LiveBench(const Site& site, std::stop_token stop, Duration limit)
-    : site_(site), stop_(std::move(stop)), start_(now()), end_(start_ + limit) {
+    : site_(site), stop_(std::move(stop)), start_(steady_now()), end_(start_ + limit) {
   const std::vector<ComponentId> pus = site.hardware.pus();
   for (std::uint32_t pu = 0; pu < pus.size(); ++pu) {
     const Component& component = site.hardware.component(pus[pu]);
@@ -51,7 +51,7 @@ LiveBench::~LiveBench() {
   std::ignore = site_.turns.take(site_.run, {site_.name, 1, 2 * kWritingTurn}, [&] { tables_.clear(); });
 }
 
-Duration LiveBench::elapsed() const { return now() - start_; }
+Duration LiveBench::elapsed() const { return steady_now() - start_; }
 
 Result<> LiveBench::take_turn(Duration length, const std::function<void()>& work) {
   if (stop_.stop_requested()) throw Stopped();
@@ -63,11 +63,11 @@ Result<> LiveBench::take_turn(Duration length, const std::function<void()>& work
 
 Result<> LiveBench::measure_in_turn(Duration length, const std::function<void()>& work) {
   return take_turn(length, [&] {
-    const Instant start = now();
+    const Instant start = steady_now();
     const Duration busy = busy_time_of(os_cpus_);
     work();
     busy_time_ += busy_time_of(os_cpus_) - busy;
-    wall_time_ += now() - start;
+    wall_time_ += steady_now() - start;
   });
 }
 
@@ -80,7 +80,7 @@ double LiveBench::take_outside_load() {
 Result<> LiveBench::prepare(std::span<const Probe> probes) {
   const auto is_ready = [&](const Probe& probe) { return tables_[probe.pu].is_ready(probe.table); };
   while (!std::ranges::all_of(probes, is_ready)) {
-    if (now() > end_) return Error("the probes' tables were not ready");
+    if (steady_now() > end_) return Error("the probes' tables were not ready");
     const Duration starting = kThreadStart * std::ssize(probes);
     Result<> taken = take_turn(2 * (kWritingTurn + starting), [&] {
       std::vector<std::future<void>> writers;
@@ -88,7 +88,7 @@ Result<> LiveBench::prepare(std::span<const Probe> probes) {
         if (is_ready(probe)) continue;
         writers.push_back(std::async(std::launch::async, [&, &table = tables_[probe.pu]] {
           worker::pin_this_thread({&*cpus_.at(probe.pu).os_cpu, 1});
-          table.prepare(probe.table, now() + kWritingTurn);
+          table.prepare(probe.table, steady_now() + kWritingTurn);
         }));
       }
       for (auto& writer : writers) writer.get();
@@ -153,8 +153,8 @@ std::optional<Duration> LiveBench::run_once(std::size_t subject, std::uint32_t p
                       .executor = executor,
                       .graph = site_.subjects[subject].graph,
                       .inputs = site_.subjects[subject].inputs});
-  while (future.wait_until(std::min(end, now() + kWritingTurn)) != std::future_status::ready) {
-    if (now() < end && !stop_.stop_requested()) continue;
+  while (future.wait_until(std::min(end, steady_now() + kWritingTurn)) != std::future_status::ready) {
+    if (steady_now() < end && !stop_.stop_requested()) continue;
     executors_->cancel(executor, last_job_);
     future.wait();
     return std::nullopt;
@@ -177,10 +177,11 @@ Result<Duration> LiveBench::prepare(std::size_t subject, std::uint32_t pu) {
   }
   if (const auto known = subject_times_.find(pu); known != subject_times_.end()) return known->second;
   std::optional<Duration> time;
-  const Duration length = std::clamp(end_ - now(), kWindow, kLongestLoading);
+  const Duration length = std::clamp(end_ - steady_now(), kWindow, kLongestLoading);
   const auto load_and_time = [&] {
-    const Instant end = now() + length;
-    if (run_once(subject, pu, end)) time = run_once(subject, pu, std::min(end, now() + kLongestSubject));
+    const Instant end = steady_now() + length;
+    if (run_once(subject, pu, end))
+      time = run_once(subject, pu, std::min(end, steady_now() + kLongestSubject));
   };
   if (const Result<> taken = take_turn(length, load_and_time); !taken) return taken.error();
   if (!time)
@@ -200,19 +201,19 @@ Result<Trial> LiveBench::co_run(std::size_t subject, std::uint32_t pu, std::span
   const Duration length = 4 * phase + 2 * (kSettling + kWindow + kThreadStart * std::ssize(rivals));
   Trial trial;
   const Result<> taken = measure_in_turn(length, [&] {
-    const Instant end = now() + length;
+    const Instant end = steady_now() + length;
     const auto runs_a_second = [&](const std::function<void()>& on_start) {
-      const Instant start = now();
+      const Instant start = steady_now();
       bool in_time = !is_short || run_once(subject, pu, end);
       on_start();
       double runs = 0;
       Duration spent{};
-      for (const Instant enough = now() + kWindow; in_time && now() < enough; ++runs) {
+      for (const Instant enough = steady_now() + kWindow; in_time && steady_now() < enough; ++runs) {
         const std::optional<Duration> taken_once = run_once(subject, pu, end);
         in_time = taken_once.has_value();
         spent += taken_once.value_or(0ns);
       }
-      own_time_ += now() - start;
+      own_time_ += steady_now() - start;
       return in_time ? runs / to_seconds(std::max(spent, 1ns)) : 0;
     };
     trial.alone = runs_a_second([] {});

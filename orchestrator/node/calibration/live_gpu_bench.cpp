@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "base/clock.h"
 #include "base/files.h"
 #include "tasks/gpu/probe_kind.h"
 
@@ -15,12 +16,10 @@ constexpr Duration kWindow = 20ms;
 constexpr Duration kPause = 20ms;
 constexpr Duration kLongestRun = 1s;
 
-Instant now() { return std::chrono::steady_clock::now(); }
-
 }  // namespace
 
 LiveGpuBench::LiveGpuBench(const LiveBench::Site& site, std::stop_token stop, Duration limit)
-    : site_(site), stop_(std::move(stop)), start_(now()), end_(start_ + limit) {
+    : site_(site), stop_(std::move(stop)), start_(steady_now()), end_(start_ + limit) {
   Kind probe;
   probe.name = gpu::kProbeKind;
   probe.isolated = true;
@@ -32,7 +31,7 @@ LiveGpuBench::LiveGpuBench(const LiveBench::Site& site, std::stop_token stop, Du
   }
 }
 
-Duration LiveGpuBench::elapsed() const { return now() - start_; }
+Duration LiveGpuBench::elapsed() const { return steady_now() - start_; }
 
 Subject LiveGpuBench::subject_for(const Work& work) const {
   if (const auto* index = std::get_if<std::size_t>(&work)) return site_.subjects[*index];
@@ -62,7 +61,7 @@ LiveGpuBench::Totals LiveGpuBench::run(std::uint32_t pu, const Work& work, std::
     executors_.reset();
     run_times_.clear();
   };
-  const Instant enough = now() + window;
+  const Instant enough = steady_now() + window;
   for (std::uint32_t slot = 0; slot < tenants; ++slot) launch(slot);
   Totals totals;
   // A run counts only if all the tenants were at work throughout.
@@ -73,7 +72,7 @@ LiveGpuBench::Totals LiveGpuBench::run(std::uint32_t pu, const Work& work, std::
     ended_.wait_for(lock, kPause, [&] { return !finished_.empty(); });
     const std::vector<Finished> ended = std::exchange(finished_, {});
     lock.unlock();
-    if (stop_.stop_requested() || now() > end_ + kLongestRun) {
+    if (stop_.stop_requested() || steady_now() > end_ + kLongestRun) {
       give_up();
       if (stop_.stop_requested()) throw Stopped();
       throw Error("the time ran out; allow more with --within");
@@ -87,7 +86,7 @@ LiveGpuBench::Totals LiveGpuBench::run(std::uint32_t pu, const Work& work, std::
         totals.work += work.index() == 0 ? std::stod(std::string(finished.output.text())) : 1;
         totals.time += finished.elapsed;
         has_counted[finished.executor.slot] = true;
-        counting = now() < enough || std::ranges::count(has_counted, false) > 0;
+        counting = steady_now() < enough || std::ranges::count(has_counted, false) > 0;
       }
       counting ? launch(finished.executor.slot) : void(--running);
     }
@@ -109,14 +108,14 @@ Result<double> LiveGpuBench::rate(std::uint32_t pu, const Work& work, std::uint3
                                site_.hardware.component(site_.hardware.pus()[pu]).name};
   Instant began;
   const Result<> taken = site_.turns.take(site_.run, request, [&] {
-    began = now();
+    began = steady_now();
     totals = run(pu, work, tenants, kWindow);
   });
   if (!taken) {
     std::this_thread::sleep_for(kPause);
     return taken.error();
   }
-  run_times_[key] = std::max<Duration>(now() - began - kWindow, 1ms);
+  run_times_[key] = std::max<Duration>(steady_now() - began - kWindow, 1ms);
   if (run_times_[key] > 2 * kLongestRun * tenants)
     throw Error("it takes over {} a run", format_duration(kLongestRun));
   return totals.work / to_seconds(std::max(totals.time, 1ns));

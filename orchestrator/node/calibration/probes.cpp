@@ -11,13 +11,12 @@
 #include <latch>
 #include <sstream>
 
+#include "base/clock.h"
 #include "orchestrator/node/worker/cpus.h"
 #include "tasks/basic/sweep.h"
 
 namespace canopy::calibration {
 namespace {
-
-Instant now() { return std::chrono::steady_clock::now(); }
 
 template <class T>
 void keep(const T& result) {
@@ -49,7 +48,7 @@ void sweep(const std::stop_token& stop, const RunningProbes::Placed& probe,
     first = (first + block.size()) % probe.table.size();
     work.store(done += block.size_bytes(), std::memory_order_relaxed);
     if (probe.pause == Duration::zero()) continue;
-    for (const Instant end = now() + probe.pause; now() < end;) {
+    for (const Instant end = steady_now() + probe.pause; steady_now() < end;) {
     }
   }
 }
@@ -64,7 +63,7 @@ void Table::prepare(ByteCount size, Instant end) {
     words_.reset(static_cast<std::uint64_t*>(start), [size](std::uint64_t* words) { munmap(words, size); });
     size_ = size;
   }
-  while (written_ < size && now() < end) {
+  while (written_ < size && steady_now() < end) {
     const ByteCount piece = std::min(kProbeBlock, size_ - written_);
     std::memset(reinterpret_cast<std::byte*>(words_.get()) + written_, 1, piece);
     written_ += piece;
@@ -87,19 +86,13 @@ RunningProbes::RunningProbes(std::span<const Placed> probes) : counters_(probes.
 }
 
 RunningProbes::Mark RunningProbes::mark() {
-  Mark mark{now()};
+  Mark mark{steady_now()};
   for (const Counter& counter : counters_) mark.work += static_cast<double>(counter.work.load());
   for (std::jthread& thread : threads_) {
     if (clockid_t clock = 0; pthread_getcpuclockid(thread.native_handle(), &clock) == 0)
-      mark.cpu_time += cpu_time_of(clock);
+      mark.cpu_time += read_clock(clock);
   }
   return mark;
-}
-
-Duration cpu_time_of(clockid_t clock) {
-  timespec time{};
-  clock_gettime(clock, &time);
-  return std::chrono::seconds(time.tv_sec) + Duration(time.tv_nsec);
 }
 
 Duration busy_time_of(std::span<const int> os_cpus) {

@@ -56,7 +56,6 @@ class RunningProbes {
   std::vector<std::jthread> threads_;
 };
 
-Duration cpu_time_of(clockid_t clock);
 // The time for which these CPUs have been busy, or taken away by a hypervisor, to a tick.
 Duration busy_time_of(std::span<const int> os_cpus);
 

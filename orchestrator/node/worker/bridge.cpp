@@ -2,12 +2,12 @@
 
 #include <poll.h>
 
+#include "base/clock.h"
+
 namespace canopy::worker {
 namespace {
 
 constexpr int kCancellationCheckMs = 20;
-
-Instant now() { return std::chrono::steady_clock::now(); }
 
 void stop_if_cancelled(const TaskContext& context) {
   if (context.cancelled()) throw Error("the task was cancelled");
@@ -23,13 +23,13 @@ RunJob request_for(const TaskContext& context) {
 }  // namespace
 
 Bridge::Bridge(std::string name, std::vector<std::string> command)
-    : name_(std::move(name)), command_(std::move(command)), give_up_at_(now() + kTimeToLoad) {
+    : name_(std::move(name)), command_(std::move(command)), give_up_at_(steady_now() + kTimeToLoad) {
   start();
 }
 
 void Bridge::start() try {
   const auto overdue = [this] {
-    return now() > give_up_at_ || (waiting_job_ != nullptr && waiting_job_->cancelled());
+    return steady_now() > give_up_at_ || (waiting_job_ != nullptr && waiting_job_->cancelled());
   };
   process_.emplace(command_, unused_flags_, std::span<const int>(), overdue).greet();
 } catch (const WorkerLost& lost) {
@@ -43,16 +43,16 @@ void Bridge::start() try {
 void Bridge::hand_over(Descriptor socket, TaskContext& context) {
   Packet packet;
   packet.descriptors.push_back(std::move(socket));
-  const Instant begun = now();
+  const Instant begun = steady_now();
   const std::scoped_lock lock(mutex_);
   stop_if_cancelled(context);
   waiting_job_ = &context;
-  give_up_at_ = now() + kTimeToLoad;
+  give_up_at_ = steady_now() + kTimeToLoad;
   if (!process_ || !attempt([&] { process_->send(packet); })) {
     start();
     process_->send(packet);
   }
-  context.count_as_setup(now() - begun);
+  context.count_as_setup(steady_now() - begun);
 }
 
 void Bridge::pass_on_printed() {

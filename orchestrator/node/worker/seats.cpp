@@ -9,14 +9,14 @@
 #include <list>
 #include <vector>
 
+#include "base/clock.h"
+
 namespace canopy::worker {
 namespace {
 
 // Loading LibTorch and a model cannot be cancelled, and takes seconds.
 constexpr Duration kTimeToLeave = std::chrono::seconds(30);
 constexpr int kCheckMs = 100;
-
-Instant now() { return std::chrono::steady_clock::now(); }
 
 struct Taken {
   explicit Taken(std::vector<Descriptor> given)
@@ -62,13 +62,14 @@ void serve_seats(Channel& door, const std::function<void(Seat&)>& serve) {
     auto event = polled.begin();
     for (Taken& taken : seats) {
       ++event;
-      if (event->revents != 0) taken.left_at = now();
-      if (event->revents != 0) taken.seat.left = true;
+      if (event->revents == 0) continue;
+      taken.left_at = steady_now();
+      taken.seat.left = true;
     }
     seats.remove_if([](const Taken& taken) {
       if (!taken.seat.left) return false;
       if (taken.thread.wait_for(Duration::zero()) == std::future_status::ready) return true;
-      if (now() - taken.left_at < kTimeToLeave) return false;
+      if (steady_now() - taken.left_at < kTimeToLeave) return false;
       fmt::print(stderr, "{}: a task hangs on the GPU\n", program_invocation_short_name);
       leave(1);
     });

@@ -2,14 +2,13 @@
 
 #include <algorithm>
 
+#include "base/clock.h"
 #include "orchestrator/node/worker/worker_process.h"
 
 namespace canopy::worker {
 namespace {
 
 constexpr std::size_t kLongestError = 4000;
-
-Instant now() { return std::chrono::steady_clock::now(); }
 
 // Which values a worker has. The node decides, so that it never has to ask.
 class KeptValues {
@@ -66,7 +65,7 @@ bool is_resident(const Graph& graph, const Task& task, std::size_t input) {
 // Changes `kept` only if it succeeds. Adds to `setup` if a resident input, such as a model, had to be copied.
 Packet encode_job(const Graph& graph, const Job& job, std::span<const int> cpus, KeptValues& kept,
                   Duration& setup) {
-  const Instant start = now();
+  const Instant start = steady_now();
   RunJob request{.task = job.task,
                  .pu_class = std::string(job.pu_class),
                  .cpus = {cpus.begin(), cpus.end()},
@@ -89,7 +88,7 @@ Packet encode_job(const Graph& graph, const Job& job, std::span<const int> cpus,
   request.drop = kept_after.trim();
   Packet packet = encode(std::move(request));
   kept = std::move(kept_after);
-  if (loads_resident) setup += now() - start;
+  if (loads_resident) setup += steady_now() - start;
   return packet;
 }
 
@@ -109,8 +108,8 @@ Workers::~Workers() = default;
 
 bool Workers::overdue() {
   if (!cancellation_.requested()) return false;
-  if (!cancelled_at_) cancelled_at_ = now();
-  return now() - *cancelled_at_ >= kTimeToCancel;
+  if (!cancelled_at_) cancelled_at_ = steady_now();
+  return steady_now() - *cancelled_at_ >= kTimeToCancel;
 }
 
 bool Workers::needs_own_worker(const Job& job) const {
@@ -182,7 +181,7 @@ Duration Workers::run(const Kind& kind, const Graph& graph, const Job& job, std:
 
 Duration Workers::run_job(const Kind& kind, const Graph& graph, const Job& job, std::span<const int> cpus,
                           Finished& finished) {
-  const Instant begun = now();
+  const Instant begun = steady_now();
   cancelled_at_.reset();
   JobFlags::Page& flags = cancellation_.flags().page();
   Duration setup{};
@@ -193,7 +192,7 @@ Duration Workers::run_job(const Kind& kind, const Graph& graph, const Job& job, 
     const bool fresh = worker == workers_.end();
     if (fresh) {
       worker = start(kind, job, cpus);
-      setup = now() - begun;
+      setup = steady_now() - begun;
     }
     if (cancellation_.requested()) return setup;
     const Packet request = encode_job(graph, job, cpus, worker->kept, setup);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/yaml_values.h"
+
 namespace canopy {
 namespace {
 
@@ -28,11 +30,7 @@ DriftOptions read_options(const Yaml& map) {
     if (const auto given = map.find(key)) field = static_cast<int>(given->integer(least, most));
   };
   const auto number = [&](std::string_view key, double& field, double least, double most) {
-    const auto given = map.find(key);
-    if (!given) return;
-    field = given->number();
-    if (field >= least && field <= most) return;
-    given->fail(fmt::format("expected a number from {} to {}, not {}", least, most, given->text()));
+    if (const auto given = map.find(key)) field = read_number(*given, least, most);
   };
 
   // A default gives way to a value that was given.

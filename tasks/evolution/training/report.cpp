@@ -8,6 +8,7 @@
 
 #include "base/json.h"
 #include "base/yaml.h"
+#include "base/yaml_values.h"
 #include "tasks/vision/detection/card.h"
 #include "tasks/vision/detection/onnx_trailer.h"
 
@@ -17,12 +18,6 @@ namespace {
 constexpr int kFormat = 1;
 constexpr std::array<std::string_view, 6> kVerdicts = {"better",     "unproven", "worse",
                                                        "bad_labels", "too_few",  "unchecked"};
-
-ModelVerdict read_verdict(const Yaml& yaml) {
-  const auto* const known = std::ranges::find(kVerdicts, yaml.text());
-  if (known == kVerdicts.end()) yaml.fail("unknown verdict");
-  return static_cast<ModelVerdict>(known - kVerdicts.begin());
-}
 
 }  // namespace
 
@@ -52,8 +47,9 @@ Result<RetrainingReport> read_retraining_report(const Value& packed) {
       return static_cast<std::size_t>(yaml.at(key).integer(0, INT32_MAX));
     };
     RetrainingReport report{
-        .judgement = {read_verdict(yaml.at("verdict")), yaml.at("reason").text(), yaml.at("before").number(),
-                      yaml.at("after").number(), yaml.at("error").number()},
+        .judgement = {static_cast<ModelVerdict>(read_choice(yaml.at("verdict"), "verdict", kVerdicts)),
+                      yaml.at("reason").text(), yaml.at("before").number(), yaml.at("after").number(),
+                      yaml.at("error").number()},
         .trained_frames = count("trained_frames"),
         .held_out_frames = count("held_out_frames"),
         .kept_classes = yaml.at("kept_classes").texts()};

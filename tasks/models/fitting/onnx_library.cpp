@@ -161,15 +161,6 @@ std::int64_t newest_opset() {
   return onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second;
 }
 
-std::vector<std::string> standard_operators() {
-  std::vector<std::string> names;
-  for (const onnx::OpSchema& schema : onnx::OpSchemaRegistry::get_all_schemas()) {
-    if (schema.domain().empty()) names.push_back(schema.Name());
-  }
-  std::ranges::sort(names);
-  return names;
-}
-
 bool exists_in_opset(const std::string& op, std::int64_t opset) { return schema_of(op, opset) != nullptr; }
 
 ValueTypes infer_types(const ModelGraph& graph) {

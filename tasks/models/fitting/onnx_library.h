@@ -12,7 +12,6 @@
 namespace canopy::fitting {
 
 std::int64_t newest_opset();
-std::vector<std::string> standard_operators();
 bool exists_in_opset(const std::string& op, std::int64_t opset);
 
 // Of the weights, and of every other tensor whose element type can be inferred.

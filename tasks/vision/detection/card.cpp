@@ -3,12 +3,13 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <sstream>
 
 #include "base/files.h"
 #include "base/json.h"
+#include "base/numbers.h"
+#include "base/yaml_values.h"
 #include "tasks/vision/detection/head.h"
 #include "tasks/vision/detection/onnx_trailer.h"
 
@@ -22,21 +23,6 @@ constexpr ByteCount kMostLabelBytes = 1 << 20;
 constexpr std::array<std::string_view, 2> kFits = {"stretch", "letterbox"};
 constexpr std::array<std::string_view, 2> kFilters = {"area", "bilinear"};
 constexpr std::array<std::string_view, 2> kChannels = {"rgb", "bgr"};
-
-int read_choice(const Yaml& yaml, const std::array<std::string_view, 2>& names) {
-  const auto found = std::ranges::find(names, yaml.text());
-  if (found == names.end())
-    yaml.fail(fmt::format("expected {} or {}, not '{}'", names[0], names[1], yaml.text()));
-  return static_cast<int>(found - names.begin());
-}
-
-float read_number(const Yaml& yaml, double least, double most) {
-  const double number = yaml.number();
-  if (std::isnan(number) || number < least || number > most) {
-    yaml.fail(fmt::format("expected a number from {} to {}, not {}", least, most, yaml.text()));
-  }
-  return static_cast<float>(number);
-}
 
 std::array<float, 3> read_per_channel(const Yaml& yaml, double least) {
   const std::vector<Yaml> items = yaml.items();
@@ -66,11 +52,12 @@ std::vector<std::string> read_label_file(const Yaml& yaml) {
 void read_preprocessing(const Yaml& yaml, Preprocessing& steps) {
   yaml.allow_keys({"fit", "filter", "channels", "divisor", "mean", "deviation", "padding"});
   if (const auto fit = yaml.find("fit"))
-    steps.fit = static_cast<Preprocessing::Fit>(read_choice(*fit, kFits));
+    steps.fit = static_cast<Preprocessing::Fit>(read_choice(*fit, "fit", kFits));
   if (const auto filter = yaml.find("filter")) {
-    steps.filter = static_cast<Preprocessing::Filter>(read_choice(*filter, kFilters));
+    steps.filter = static_cast<Preprocessing::Filter>(read_choice(*filter, "filter", kFilters));
   }
-  if (const auto channels = yaml.find("channels")) steps.bgr = read_choice(*channels, kChannels) == 1;
+  if (const auto channels = yaml.find("channels"))
+    steps.bgr = read_choice(*channels, "order of channels", kChannels) == 1;
   if (const auto divisor = yaml.find("divisor")) steps.divisor = read_number(*divisor, 1e-6, 1e6);
   if (const auto mean = yaml.find("mean")) steps.mean = read_per_channel(*mean, -1e6);
   if (const auto deviation = yaml.find("deviation")) steps.deviation = read_per_channel(*deviation, 1e-6);
@@ -144,9 +131,8 @@ Result<InputSize> parse_input_size(std::string_view text) {
   const auto side = [](std::string_view digits) {
     while (digits.starts_with(' ')) digits.remove_prefix(1);
     while (digits.ends_with(' ')) digits.remove_suffix(1);
-    int number = 0;
-    const auto [end, failure] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
-    if (end != digits.data() + digits.size() || number < 1 || number > kMostInputSide) {
+    const int number = parse_number<int>(digits).value_or(0);
+    if (number < 1 || number > kMostInputSide) {
       throw Error("expected WIDTHxHEIGHT, such as 640x384, with each from 1 to {}", kMostInputSide);
     }
     return number;

@@ -8,6 +8,7 @@
 #include <atomic>
 #include <csignal>
 
+#include "base/clock.h"
 #include "tasks/graph_file.h"
 #include "tests/support/support.h"
 #include "tests/tasks/basic/processes.h"
@@ -51,12 +52,6 @@ class Direct : public DirectContext {
   }
   std::string output() { return std::string(run().value().text()); }
 };
-
-Duration thread_cpu_time() {
-  timespec time;
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-  return std::chrono::seconds(time.tv_sec) + Duration(time.tv_nsec);
-}
 
 TEST(Noop, EmitsNothing) { EXPECT_EQ(Direct(*read_task("kind: noop"), {Value("x")}).output(), ""); }
 

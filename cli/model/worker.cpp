@@ -1,5 +1,5 @@
 #include "base/files.h"
-#include "cli/model_commands.h"
+#include "cli/model/commands.h"
 #include "orchestrator/node/worker/serve.h"
 #include "tasks/apps/apps.h"
 #include "tasks/evolution/kinds/runners.h"

@@ -34,6 +34,11 @@ struct DetectorArguments {
   Detector load() const { return Detector::load(read_model(card).value(), engine_options()).value(); }
 };
 
+// Absent for an option that was left out.
+inline std::optional<std::string> given(const std::string& text) {
+  return text.empty() ? std::nullopt : std::optional(text);
+}
+
 // Each throws if the option's value is out of range.
 std::optional<float> checked_score(const std::optional<double>& min_score);
 std::optional<int> checked_count(std::string_view option, const std::optional<std::uint64_t>& count,

@@ -1,9 +1,10 @@
+#include "tasks/evolution/training/retrain.h"
+
 #include <fmt/ranges.h>
 
 #include "base/files.h"
-#include "cli/model_commands.h"
+#include "cli/model/commands.h"
 #include "cli/progress_count.h"
-#include "tasks/evolution/training/retrain.h"
 #include "tasks/evolution/training/saved_labels.h"
 #include "tasks/vision/frames.h"
 

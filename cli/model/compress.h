@@ -1,7 +1,7 @@
 #pragma once
 
-#include "cli/model_commands.h"
-#include "cli/model_fit.h"
+#include "cli/model/any_model.h"
+#include "cli/model/commands.h"
 #include "tasks/models/compression/compression.h"
 
 // The part of `canopy model fit` that compresses, measures and chooses.

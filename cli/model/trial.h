@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cli/model_compress.h"
+#include "cli/model/compress.h"
 #include "tasks/models/compression/compress.h"
 #include "tasks/vision/detection/evaluation.h"
 #include "tasks/vision/detection/retraining.h"

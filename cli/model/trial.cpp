@@ -1,9 +1,10 @@
-#include "cli/model_trial.h"
+#include "cli/model/trial.h"
 
 #include <algorithm>
-#include <ctime>
 #include <set>
 
+#include "base/clock.h"
+#include "cli/model/commands.h"
 #include "cli/progress_count.h"
 #include "tasks/gpu/turn.h"
 #include "tasks/vision/detection/input.h"
@@ -17,10 +18,6 @@ constexpr int kFramesToRetrain = 1000;
 constexpr int kMostFrames = 20'000;
 constexpr std::size_t kHeldOutPart = 5;
 
-std::optional<std::string> given(const std::string& text) {
-  return text.empty() ? std::nullopt : std::optional(text);
-}
-
 // Pixels, not names, tell which frames are the same: the user's may be copies.
 Digest digest_of(const Image& image) {
   Hasher hasher;
@@ -30,10 +27,8 @@ Digest digest_of(const Image& image) {
 
 // One thread's CPU time is what its work would take on a free core, however loaded the machine is now.
 Duration clock_for(int threads) {
-  timespec now{};
-  clock_gettime(threads == 1 && gpu::Turn::current() == nullptr ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC,
-                &now);
-  return std::chrono::seconds(now.tv_sec) + Duration(now.tv_nsec);
+  return read_clock(threads == 1 && gpu::Turn::current() == nullptr ? CLOCK_THREAD_CPUTIME_ID
+                                                                    : CLOCK_MONOTONIC);
 }
 
 bool has_boxes(std::span<const LabelledFrame> frames) {

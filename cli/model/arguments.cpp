@@ -1,9 +1,7 @@
-#include <unistd.h>
-
 #include <cmath>
-#include <cstring>
 
-#include "cli/model_commands.h"
+#include "cli/argument_checks.h"
+#include "cli/model/commands.h"
 #include "tasks/gpu/turn.h"
 
 namespace canopy::cli {
@@ -46,9 +44,7 @@ std::optional<int> checked_count(std::string_view option, const std::optional<st
 void check_model_output(const std::filesystem::path& out, const std::vector<std::filesystem::path>& inputs,
                         bool overwrite) {
   namespace fs = std::filesystem;
-  if (fs::is_directory(out)) throw Error("--out {} is a folder", out.string());
-  if (access(fs::absolute(out).parent_path().c_str(), W_OK) != 0)
-    throw Error("{}: cannot write: {}", out.string(), std::strerror(errno));
+  check_writable("--out", out);
   if (!fs::exists(out)) return;
   if (out.extension() != ".onnx") throw Error("--out {} exists and is not an .onnx file", out.string());
   for (const fs::path& input : inputs) {

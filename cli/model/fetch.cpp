@@ -1,6 +1,7 @@
 #include <fmt/ranges.h>
 
-#include "cli/model_commands.h"
+#include "cli/argument_checks.h"
+#include "cli/model/commands.h"
 #include "tasks/vision/hub/hub.h"
 
 namespace canopy::cli {
@@ -15,11 +16,7 @@ struct Arguments {
 
 int fetch(const Arguments& arguments) {
   std::optional<InputSize> size;
-  if (!arguments.size.empty()) {
-    const auto parsed = parse_input_size(arguments.size);
-    if (!parsed) throw Error("--size: {}", parsed.error().what());
-    size = *parsed;
-  }
+  if (!arguments.size.empty()) size = blame("--size", parse_input_size(arguments.size));
   const auto card = fetch_model(arguments.name, size, arguments.out, arguments.overwrite).value();
   fmt::print("{}\n", printable(card.string()));
   return kAllWell;

@@ -1,7 +1,6 @@
-#include <fmt/ranges.h>
-
 #include "base/json.h"
-#include "cli/model_commands.h"
+#include "cli/model/commands.h"
+#include "cli/printing.h"
 #include "cli/progress_count.h"
 #include "tasks/vision/detection/evaluation.h"
 
@@ -16,10 +15,6 @@ struct Arguments {
   std::optional<double> min_score;
   bool json = false;
 };
-
-std::optional<std::string> given(const std::string& text) {
-  return text.empty() ? std::nullopt : std::optional(text);
-}
 
 // Over the classes that have a score.
 ClassScore mean_of(const std::vector<ClassScore>& scores) {
@@ -43,12 +38,10 @@ std::string json_fields(const ClassScore& score) {
 }
 
 void print_json(const std::vector<ClassScore>& scores, std::size_t images) {
-  std::vector<std::string> classes(scores.size());
-  std::ranges::transform(scores, classes.begin(), [](const ClassScore& score) {
+  const std::string classes = comma_separated(scores, [](const ClassScore& score) {
     return fmt::format(R"({{"label": {}, {}}})", json_string(score.label), json_fields(score));
   });
-  fmt::print("{{\"images\": {}, {}, \"classes\": [{}]}}\n", images, json_fields(mean_of(scores)),
-             fmt::join(classes, ", "));
+  fmt::print("{{\"images\": {}, {}, \"classes\": [{}]}}\n", images, json_fields(mean_of(scores)), classes);
 }
 
 void print_table(std::vector<ClassScore> scores, std::size_t images) {

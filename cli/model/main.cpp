@@ -1,4 +1,4 @@
-#include "cli/model_commands.h"
+#include "cli/model/commands.h"
 
 int main(int argc, char** argv) {
   using namespace canopy::cli;

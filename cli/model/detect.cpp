@@ -1,7 +1,8 @@
 #include <cstdio>
 #include <set>
 
-#include "cli/model_commands.h"
+#include "cli/model/commands.h"
+#include "cli/printing.h"
 #include "cli/progress_count.h"
 #include "tasks/vision/detection/detections_json.h"
 #include "tasks/vision/drawing.h"
@@ -68,8 +69,8 @@ void print_frame(const std::string& name, std::optional<std::uint64_t> frame, co
   if (json) {
     fmt::print("{}\n", detections_json(name, boxes, card, frame));
   } else {
-    fmt::print("{}{}: {} {}\n", printable(name), frame ? fmt::format(" frame {}", *frame) : "", boxes.size(),
-               boxes.size() == 1 ? "object" : "objects");
+    fmt::print("{}{}: {}\n", printable(name), frame ? fmt::format(" frame {}", *frame) : "",
+               counted(boxes.size(), "object"));
     for (const Box& box : boxes) {
       fmt::print("  {:<16} {:.2f}  at {:.0f},{:.0f}  {:.0f}x{:.0f}\n", printable(card.labels[box.label]),
                  box.score, box.x, box.y, box.width, box.height);

@@ -19,13 +19,6 @@ struct AnyModel {
 
 AnyModel read_any_model(const std::string& path);
 
-// Unwraps `result`, or throws its error after the model's file.
-template <class T>
-T about(const AnyModel& model, Result<T> result) {
-  if (!result) throw Error("{}: {}", model.file, result.error().what());
-  return std::move(result).value();
-}
-
 std::string target_help();
 std::string fallbacks_json(const std::vector<Fallback>& fallbacks);
 // A line for each.

@@ -1,25 +1,22 @@
-#include "cli/model_fit.h"
+#include "tasks/models/fitting/fit.h"
 
 #include <fmt/ranges.h>
 
-#include <charconv>
 #include <cmath>
 #include <sstream>
 
 #include "base/files.h"
 #include "base/json.h"
-#include "cli/model_commands.h"
-#include "cli/model_compress.h"
-#include "tasks/models/fitting/fit.h"
+#include "base/numbers.h"
+#include "cli/argument_checks.h"
+#include "cli/model/any_model.h"
+#include "cli/model/commands.h"
+#include "cli/model/compress.h"
+#include "cli/printing.h"
 #include "tasks/vision/detection/input.h"
-#include "tasks/vision/detection/onnx_trailer.h"
 
 namespace canopy::cli {
 namespace {
-
-namespace fs = std::filesystem;
-
-constexpr ByteCount kMostModelBytes = ByteCount{1} << 31;
 
 struct Arguments {
   DetectorArguments model;
@@ -41,9 +38,9 @@ std::vector<T> numbers_in(const std::string& text) {
   std::vector<T> numbers;
   std::istringstream parts(text);
   for (std::string part; std::getline(parts >> std::ws, part, ',');) {
-    const auto [end, failure] =
-        std::from_chars(part.data(), part.data() + part.size(), numbers.emplace_back());
-    if (failure != std::errc() || end != part.data() + part.size()) return {};
+    const std::optional<T> number = parse_number<T>(part);
+    if (!number) return {};
+    numbers.push_back(*number);
   }
   return numbers;
 }
@@ -109,7 +106,7 @@ void print_json(const Arguments& arguments, const FittedModel& fitted, bool writ
   fmt::print(
       R"({{"out": {}, "nodes": {}, "opset": {}, "rewrites": {{{}}}, "difference": {}, "fallbacks": {}}})"
       "\n",
-      written ? json_string(arguments.out) : "null", fitted.graph.nodes.size(), fitted.graph.opset,
+      json_name(written ? arguments.out : ""), fitted.graph.nodes.size(), fitted.graph.opset,
       fmt::join(rewrites, ", "), fitted.difference, fallbacks_json(fitted.remaining));
 }
 
@@ -141,7 +138,7 @@ int fit(const Arguments& arguments) {
   if (!arguments.shape.empty()) fix_shape(model, arguments.shape);
   check_model_output(arguments.out, {model.file}, arguments.overwrite);
 
-  const FittedModel fitted = about(model, fit_model(model.graph, target, fit_options(arguments, model)));
+  const FittedModel fitted = blame(model.file, fit_model(model.graph, target, fit_options(arguments, model)));
   if (compresses) {
     if (!arguments.json) print_text(arguments, model, fitted, false);
     model.graph = fitted.graph;
@@ -162,48 +159,6 @@ int fit(const Arguments& arguments) {
 }
 
 }  // namespace
-
-AnyModel read_any_model(const std::string& path) {
-  AnyModel model{path};
-  if (fs::path(path).extension() == ".onnx") {
-    const std::string bytes = read_file(path, kMostModelBytes).value();
-    if (!find_trailer(bytes, kCardKey)) {
-      model.graph = about(model, load_onnx(bytes));
-      return model;
-    }
-  }
-  const DetectorModel detector = read_model(path).value();
-  model = {detector.name, {}, detector.card};
-  model.graph = about(model, load_onnx(detector.onnx.text()));
-  model.graph.metadata.erase(std::string(kCardKey));
-  if (const auto size = detector.card.size)
-    about(model, model.graph.set_input_size(size->width, size->height));
-  return model;
-}
-
-std::string target_help() {
-  return fmt::format("An operator profile: a file, or one of {}", fmt::join(builtin_profile_names(), ", "));
-}
-
-std::string fallbacks_json(const std::vector<Fallback>& fallbacks) {
-  std::vector<std::string> entries;
-  for (const auto& [node, op, reason] : fallbacks) {
-    const bool whole = op.empty();
-    entries.push_back(fmt::format(R"({{"node": {}, "op": {}, "reason": {}}})",
-                                  whole ? "null" : json_string(node), whole ? "null" : json_string(op),
-                                  json_string(reason)));
-  }
-  return fmt::format("[{}]", fmt::join(entries, ", "));
-}
-
-std::string fallbacks_text(const std::vector<Fallback>& fallbacks) {
-  std::string text;
-  for (const auto& [node, op, reason] : fallbacks) {
-    text += fmt::format("  {}: {}\n", op.empty() ? "the model" : printable(fmt::format("{} ({})", node, op)),
-                        printable(reason));
-  }
-  return text;
-}
 
 Command model_fit_command() {
   const auto arguments = std::make_shared<Arguments>();

@@ -1,6 +1,8 @@
-#include "base/json.h"
-#include "cli/model_commands.h"
 #include "tasks/vision/frames.h"
+
+#include "base/json.h"
+#include "cli/argument_checks.h"
+#include "cli/model/commands.h"
 
 namespace canopy::cli {
 namespace {
@@ -19,9 +21,7 @@ struct Arguments {
 
 int save_frames(const Arguments& arguments) {
   const int count = checked_count("--count", arguments.count, 1, kMostCount).value_or(kUsualCount);
-  if (fs::exists(arguments.out) && !(fs::is_directory(arguments.out) && fs::is_empty(arguments.out))) {
-    throw Error("--out {} must be a new or empty folder", arguments.out);
-  }
+  check_new_folder("--out", arguments.out);
   const auto save = [&](const Image& image, std::uint64_t number) {
     fs::create_directories(arguments.out);
     const fs::path file = fs::path(arguments.out) / fmt::format("{:06}.jpg", number);

@@ -1,14 +1,16 @@
-#include "cli/model_compress.h"
+#include "cli/model/compress.h"
 
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <charconv>
 #include <sstream>
 
 #include "base/files.h"
 #include "base/json.h"
-#include "cli/model_trial.h"
+#include "base/numbers.h"
+#include "cli/argument_checks.h"
+#include "cli/model/trial.h"
+#include "cli/printing.h"
 #include "cli/progress_count.h"
 #include "orchestrator/node/worker/cpus.h"
 #include "tasks/evolution/training/report.h"
@@ -51,11 +53,7 @@ class Contest {
     card_.calibration.clear();
     job_.model.graph.metadata.erase(std::string(kReportKey));
     if (!job_.engine.kind) job_.engine.kind = engine_of(job_.target);
-    if (!arguments.budget.empty()) {
-      const Result<Duration> budget = parse_duration(arguments.budget);
-      if (!budget) throw Error("--budget: {}", budget.error().what());
-      budget_ = *budget;
-    }
+    if (!arguments.budget.empty()) budget_ = blame("--budget", parse_duration(arguments.budget));
     training_ = {.epochs = checked_count("--epochs", arguments.epochs, 1, kMostEpochs),
                  .learning_rate = arguments.learning_rate,
                  .frozen_layers = 0,  // compression has touched them all
@@ -64,8 +62,7 @@ class Contest {
     if (arguments.retrain) check_training(card_, training_).value();
     if (!arguments.teacher.empty())
       check_model_output(job_.out, {read_model(arguments.teacher).value().name}, job_.overwrite);
-    if (fs::exists(arguments.keep) && !(fs::is_directory(arguments.keep) && fs::is_empty(arguments.keep)))
-      throw Error("--keep {} must be a new or empty folder", arguments.keep);
+    check_new_folder("--keep", arguments.keep);
     enter_candidates();
     take_pu();
   }
@@ -103,21 +100,22 @@ class Contest {
  private:
   void enter_candidates() {
     const bool usual = arguments_.settings.empty();
-    const Compression present = about(job_.model, attempt([&] { return compression_of(job_.model.graph); }));
+    const Compression present =
+        blame(job_.model.file, attempt([&] { return compression_of(job_.model.graph); }));
     candidates_.push_back({.name = present.name(), .offered = usual});
     std::istringstream names(usual ? kUsualSettings : arguments_.settings);
     for (std::string name; std::getline(names >> std::ws, name, ',');) {
-      const Result<Compression> wanted = parse_compression(name.erase(name.find_last_not_of(' ') + 1));
-      if (!wanted) throw Error("--compress: {}", wanted.error().what());
-      if (const auto same = std::ranges::find(candidates_, *wanted, &Candidate::wanted);
+      const Compression wanted =
+          blame("--compress", parse_compression(name.erase(name.find_last_not_of(' ') + 1)));
+      if (const auto same = std::ranges::find(candidates_, wanted, &Candidate::wanted);
           same != candidates_.end()) {
         same->offered = true;
         continue;
       }
       if (candidates_.size() > kMostSettings)
         throw Error("--compress takes at most {} settings", kMostSettings);
-      Candidate& candidate = candidates_.emplace_back(Candidate{*wanted, wanted->name()});
-      if (const Result<> possible = check_compression(present, *wanted, job_.target); !possible)
+      Candidate& candidate = candidates_.emplace_back(Candidate{wanted, wanted.name()});
+      if (const Result<> possible = check_compression(present, wanted, job_.target); !possible)
         fail(candidate, possible.error());
     }
     if (std::ranges::none_of(candidates_, &Candidate::offered)) throw Error("--compress names no setting");
@@ -137,8 +135,7 @@ class Contest {
       throw Error("the engine onnxruntime does not run on a GPU; name another with --engine");
     if (pu.empty() || pu == kGpu) return;
     if (on_gpu) throw Error("--pu {} and the GPU exclude each other", pu);
-    int cpu = -1;
-    if (pu.starts_with("cpu")) std::from_chars(pu.data() + 3, pu.data() + pu.size(), cpu);
+    const int cpu = pu.starts_with("cpu") ? parse_number<int>(pu.substr(3)).value_or(-1) : -1;
     if (cpu < 0 || pu != fmt::format("cpu{}", cpu))
       throw Error("--pu must be like cpu1, or gpu0, not '{}'", pu);
     if (job_.engine.threads > 1) throw Error("--pu {} is one core, so it takes no --threads", pu);
@@ -254,34 +251,29 @@ class Contest {
   }
 
   std::string json_of(const Candidate& one) const {
-    const std::string why = objection(one);
     const std::string start = fmt::format(R"({{"name": "{}", "objection": {}, "retrained": {}, )", one.name,
-                                          why.empty() ? "null" : json_string(why), one.retrained);
+                                          json_name(objection(one)), one.retrained);
     if (!one.failure.empty())
       return start + R"("bytes": null, "latency_s": null, "accuracy": null, "classes": {}, "fallbacks": []})";
-    std::vector<std::string> classes(one.accuracy.classes.size());
-    std::ranges::transform(one.accuracy.classes, classes.begin(), [](const ClassScore& score) {
+    const std::string classes = comma_separated(one.accuracy.classes, [](const ClassScore& score) {
       return fmt::format("{}: {:.6f}", json_string(score.label),
                          score.precision.value_or(AveragePrecision()).at_50);
     });
     return start +
            fmt::format(
                R"("bytes": {}, "latency_s": {}, "accuracy": {:.6f}, "classes": {{{}}}, "fallbacks": {}}})",
-               pack_model(one.model).size(), to_seconds(one.latency), one.accuracy.overall,
-               fmt::join(classes, ", "), fallbacks_json(one.fallbacks));
+               pack_model(one.model).size(), to_seconds(one.latency), one.accuracy.overall, classes,
+               fallbacks_json(one.fallbacks));
   }
 
   void print_json(const Trial& trial, const Candidate* choice) const {
-    std::vector<std::string> rows(candidates_.size());
-    std::ranges::transform(candidates_, rows.begin(), [&](const Candidate& one) { return json_of(one); });
+    const std::string rows = comma_separated(candidates_, [&](const Candidate& one) { return json_of(one); });
     fmt::print(R"({{"out": {}, "choice": {}, "budget_s": {}, "pu": {}, "engine": "{}", "reference": "{}", )"
                R"("training_frames": {}, "judged_frames": {}, "candidates": [{}]}})"
                "\n",
                choice != nullptr ? json_string(job_.out) : "null",
-               choice != nullptr ? json_string(choice->name) : "null",
-               budget_ ? fmt::to_string(to_seconds(*budget_)) : "null",
-               pu().empty() ? "null" : json_string(pu()), engine(), trial.reference(),
-               trial.training().size(), trial.judged_frames(), fmt::join(rows, ", "));
+               choice != nullptr ? json_string(choice->name) : "null", json_seconds(budget_), json_name(pu()),
+               engine(), trial.reference(), trial.training().size(), trial.judged_frames(), rows);
   }
 
   void explain_no_choice() const {

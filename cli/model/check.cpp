@@ -4,8 +4,10 @@
 #include <ctime>
 
 #include "base/json.h"
-#include "cli/model_commands.h"
-#include "cli/model_fit.h"
+#include "cli/argument_checks.h"
+#include "cli/model/any_model.h"
+#include "cli/model/commands.h"
+#include "cli/printing.h"
 #include "tasks/models/compression/compression.h"
 #include "tasks/models/fitting/fallback_work.h"
 #include "tasks/models/model_graph.h"
@@ -42,9 +44,9 @@ std::optional<Duration> time_on_cpu(const ModelGraph& graph, const EngineOptions
 int check_target(const Arguments& arguments) {
   const OperatorProfile target = load_profile(arguments.target).value();
   const AnyModel model = read_any_model(arguments.detector.card);
-  const std::vector<Fallback> fallbacks = about(model, find_fallbacks(model.graph, target));
+  const std::vector<Fallback> fallbacks = blame(model.file, find_fallbacks(model.graph, target));
   const std::size_t nodes = model.graph.nodes.size();
-  const FallbackCost cost = about(model, fallback_cost(model.graph, fallbacks, target));
+  const FallbackCost cost = blame(model.file, fallback_cost(model.graph, fallbacks, target));
   const std::optional<Duration> whole =
       fallbacks.empty() ? Duration::zero() : time_on_cpu(model.graph, arguments.detector.engine_options());
   const Duration left_to_cpu = cost.time({}, whole.value_or(Duration::zero()));
@@ -53,7 +55,7 @@ int check_target(const Arguments& arguments) {
         R"({{"file": {}, "target": {}, "nodes": {}, "fallback_share": {:.3g}, "fallback_s": {}, "fallbacks": {}}})"
         "\n",
         json_string(model.file), json_string(arguments.target), nodes, cost.share,
-        whole ? fmt::to_string(to_seconds(left_to_cpu)) : "null", fallbacks_json(fallbacks));
+        json_seconds(whole ? std::optional(left_to_cpu) : std::nullopt), fallbacks_json(fallbacks));
   } else if (fallbacks.empty()) {
     fmt::print("all {} nodes run on {}\n", nodes, printable(arguments.target));
   } else {
