@@ -8,6 +8,7 @@
 #include <thread>
 #include <unordered_map>
 
+#include "base/clock.h"
 #include "orchestrator/core/limiting.h"
 #include "orchestrator/node/executors.h"
 #include "orchestrator/node/hand_over.h"
@@ -41,8 +42,6 @@ class BriefMutex {
  private:
   pthread_mutex_t mutex_ = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
 };
-
-Instant clock_now() { return std::chrono::steady_clock::now(); }
 
 Received from_own_program(Message message) { return {kOwnProgram, PeerRole::client, {std::move(message)}}; }
 
@@ -84,7 +83,7 @@ struct Node::State {
             [this](Wrote&& wrote) { from_executor(std::move(wrote)); }, [this] { return attend(); }});
     if (config.policy) policy.emplace(*config.policy, policy_hooks());
     const HwGraph hardware = config.hardware;
-    core.emplace(std::move(config), knowledge->predictor(), clock_now());
+    core.emplace(std::move(config), knowledge->predictor(), steady_now());
     locked([&] { step(from_own_program(Hello{})); });
     reconfigurer.start(hardware, [this](Reconfigured&& change) { reconfigure(std::move(change)); });
     knowledge->start();
@@ -158,7 +157,7 @@ struct Node::State {
 
   void step(Event&& event) {
     if (knowledge->intercept(event)) return;
-    core->step(clock_now(), std::move(event), effects);
+    core->step(steady_now(), std::move(event), effects);
     for (Effect& effect : effects) std::visit([this](auto& what) { apply(std::move(what)); }, effect);
     effects.clear();
   }
@@ -238,7 +237,7 @@ struct Node::State {
         transport->receive(receiver);
         posted.collect(errands);
         for (auto& errand : std::exchange(errands, {})) errand();
-        if (core->next_timer() <= clock_now()) {
+        if (core->next_timer() <= steady_now()) {
           step(Tick{});
           const auto rejection = transport->rejection();
           if (std::exchange(last_rejection, rejection) != rejection && rejection)
@@ -254,8 +253,8 @@ struct Node::State {
   // In a flood the loop would take the lock for hundreds of messages and an executor for one job's end, so
   // admitted work would pile up. While jobs end in quick succession, they go first.
   void give_way_to_executors(Instant next_timer) const {
-    const Instant limit = std::min(next_timer, clock_now() + kLongestGiveWay);
-    for (std::uint64_t before = jobs_ended; clock_now() < limit;) {
+    const Instant limit = std::min(next_timer, steady_now() + kLongestGiveWay);
+    for (std::uint64_t before = jobs_ended; steady_now() < limit;) {
       std::this_thread::sleep_for(kGiveWay);
       const std::uint64_t after = jobs_ended;
       if (after - std::exchange(before, after) < kQuickSuccession) return;
@@ -318,7 +317,7 @@ struct Node::State {
   }
 
   Submit prepare(std::shared_ptr<const Graph> graph, std::vector<NamedValue> inputs) {
-    Submit request{.tag = ++last_tag, .release = clock_now()};
+    Submit request{.tag = ++last_tag, .release = steady_now()};
     request.inputs = bind_inputs(*graph, std::move(inputs)).value();
     name_large_inputs(*graph, request.inputs);
     request.graph = std::move(graph);

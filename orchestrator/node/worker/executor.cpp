@@ -7,6 +7,7 @@
 
 #include <algorithm>
 
+#include "base/clock.h"
 #include "orchestrator/core/messages.h"
 #include "orchestrator/node/worker/cpus.h"
 #include "orchestrator/node/worker/workers.h"
@@ -21,8 +22,6 @@ constexpr Duration kLongYield = microseconds(500);
 constexpr Duration kLongestPause = std::chrono::seconds(1);
 constexpr Duration kTimeBetweenWrites = std::chrono::milliseconds(250);
 constexpr Duration kTimeBetweenCheckpoints = std::chrono::seconds(1);
-
-Instant now() { return std::chrono::steady_clock::now(); }
 
 class ThreadContext final : public JobContext {
  public:
@@ -49,15 +48,15 @@ class ThreadContext final : public JobContext {
     if (waiting.empty()) return;
     constexpr std::string_view kCut = "[...]";
     if (waiting.size() > kLongestSaid) waiting.replace(0, waiting.size() - kLongestSaid + kCut.size(), kCut);
-    if (!waiting_since_) waiting_since_ = now();
-    if (!callbacks_.wrote || now() - *waiting_since_ < kTimeBetweenWrites) return;
+    if (!waiting_since_) waiting_since_ = steady_now();
+    if (!callbacks_.wrote || steady_now() - *waiting_since_ < kTimeBetweenWrites) return;
     waiting_since_.reset();
     callbacks_.wrote({wrote_.job, wrote_.executor, take_written()});
   }
 
   void save_checkpoint(Value state) override {
-    if (wrote_.executor.background && callbacks_.wrote && now() >= next_checkpoint_) {
-      next_checkpoint_ = now() + kTimeBetweenCheckpoints;
+    if (wrote_.executor.background && callbacks_.wrote && steady_now() >= next_checkpoint_) {
+      next_checkpoint_ = steady_now() + kTimeBetweenCheckpoints;
       callbacks_.wrote({wrote_.job, wrote_.executor, {}, state});
     }
     JobContext::save_checkpoint(std::move(state));
@@ -144,10 +143,10 @@ std::uint32_t Executor::await_bell() {
 // where a wake-up would have taken it back. So a deadline executor does not yield to background work, and
 // after a long yield it goes without spinning for a hundred times as long.
 void Executor::spin() {
-  const Instant start = now();
+  const Instant start = steady_now();
   if (!id_.background && (start < no_spinning_until_ || pus_[id_.pu].awake_in_background > 0)) return;
   Duration spent{};
-  for (; !bell_.rung() && spent < kSpin; spent = now() - start) {
+  for (; !bell_.rung() && spent < kSpin; spent = steady_now() - start) {
     if (!id_.background && callbacks_.idle && callbacks_.idle()) return;
     sched_yield();
   }
@@ -193,14 +192,14 @@ void Executor::run_next(Runners& runners, Workers& workers, bool stopping) {
   const auto cancelled = [&] { return stopping || cancellation_.requested(); };
   ThreadContext context(job, {launch.job, id_}, cancellation_, callbacks_, cpus_);
 
-  Instant start = now();
+  Instant start = steady_now();
   try {
     if (kind == nullptr || !kind->runnable()) throw Error("this node cannot run kind '{}'", job.task.kind);
     const std::uint32_t changes = pus_[id_.pu].changes;
     if (std::exchange(changes_seen_, changes) != changes) on_own_pu_ = false;
     if (!on_own_pu_ || !launch.further_pus.empty()) {
       settle(launch.further_pus);
-      start = now();
+      start = steady_now();
     }
     if (!cancelled() && pus_[id_.pu].external) {
       finished.output = kind->run_external(context);
@@ -215,7 +214,7 @@ void Executor::run_next(Runners& runners, Workers& workers, bool stopping) {
     finished.status = Finished::Status::failed;
     finished.error = failure.what();
   }
-  finished.elapsed = std::max(now() - start - context.setup(), Duration::zero());
+  finished.elapsed = std::max(steady_now() - start - context.setup(), Duration::zero());
 
   const bool lost_worker =
       finished.status == Finished::Status::crashed || finished.status == Finished::Status::killed;
