@@ -2,6 +2,7 @@
 
 #include <queue>
 
+#include "bench/program.h"
 #include "bench/timing.h"
 #include "orchestrator/core/limiting.h"
 #include "orchestrator/sim/random.h"
@@ -68,7 +69,7 @@ class ModelledNode {
         const Duration time = launch->graph->tasks[launch->task].time.value_or(0ns) + 100ns;
         running_.push({now_ + time, time, launch->job, launch->executor});
       } else if (const auto* ended = std::get_if<Report>(&std::get<Send>(effect).envelope.message)) {
-        if (ended->report.outcome != Outcome::ok) throw Error("a run is not ok: {}", ended->report.reason);
+        expect_ok(ended->report);
         --open_runs_;
       }
     }
@@ -136,8 +137,4 @@ void run(const std::vector<std::string>& words) {
 }  // namespace
 }  // namespace canopy::bench
 
-int main(int argc, char** argv) {
-  const auto done = canopy::attempt([&] { canopy::bench::run({argv + 1, argv + argc}); });
-  if (!done) fmt::print(stderr, "{}\n", done.error().what());
-  return done ? 0 : 1;
-}
+int main(int argc, char** argv) { return canopy::bench::exit_status_of(canopy::bench::run, argc, argv); }

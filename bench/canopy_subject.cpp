@@ -1,3 +1,4 @@
+#include "bench/program.h"
 #include "bench/subject.h"
 #include "orchestrator/client/client.h"
 #include "orchestrator/node/node.h"
@@ -82,11 +83,7 @@ class CanopySubject : public Subject {
     return std::make_shared<const Graph>(builder.build(kinds_).value());
   }
 
-  static void expect_ok(Handle&& ticket) {
-    const RunReport report = report_of(ticket);
-    if (report.outcome != Outcome::ok)
-      throw Error("a run is {}: {}", to_string(report.outcome), report.reason);
-  }
+  static void expect_ok(Handle&& ticket) { bench::expect_ok(report_of(ticket)); }
 
   std::unique_ptr<Runtime> runtime_;
   bool with_deadlines_;

@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "bench/program.h"
 #include "bench/subject.h"
 #include "bench/timing.h"
 
@@ -44,23 +45,16 @@ double measure(Subject& subject, const std::string& workload, std::span<const st
   throw Error("unknown workload '{}'", workload);
 }
 
-double run(const std::vector<std::string>& words) {
+void run(const std::vector<std::string>& words) {
   if (words.size() < 2)
     throw Error("usage: bench-driver canopy|background|embedded|zeromq WORKLOAD [NUMBER...]");
   const auto subject = words[0] == "zeromq"     ? start_bare_zeromq()
                        : words[0] == "embedded" ? embed_canopy()
                                                 : connect_to_canopy(words[0] == "canopy");
-  return measure(*subject, words[1], std::span(words).subspan(2));
+  fmt::print("{}\n", measure(*subject, words[1], std::span(words).subspan(2)));
 }
 
 }  // namespace
 }  // namespace canopy::bench
 
-int main(int argc, char** argv) {
-  const auto figure = canopy::attempt([&] { return canopy::bench::run({argv + 1, argv + argc}); });
-  if (!figure) {
-    fmt::print(stderr, "{}\n", figure.error().what());
-    return 1;
-  }
-  fmt::print("{}\n", *figure);
-}
+int main(int argc, char** argv) { return canopy::bench::exit_status_of(canopy::bench::run, argc, argv); }

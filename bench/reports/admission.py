@@ -3,8 +3,8 @@
 import statistics
 import subprocess
 
-from report import Effort, Row
 from live import ROOT
+from report import Effort, Row, Target
 
 CASES = {
     "Equal deadlines": [],
@@ -17,7 +17,12 @@ def measure(title: str, rounds: int) -> Row:
     command = [str(ROOT / "build/bench/bench-admission"), *CASES[title]]
     played = [map(float, subprocess.check_output(command, timeout=600).split()) for _ in range(rounds)]
     median, tail = (1e6 * statistics.median(figures) for figures in zip(*played, strict=True))
-    return {"Tasks": title, "Median, us": median, "99th percentile, us": tail}
+    return {
+        "Tasks": title,
+        "Median, us": median,
+        "99th percentile, us": tail,
+        "Target": Target(most=20).verdict(tail),
+    }
 
 
 def run(effort: Effort) -> list[Row]:

@@ -4,7 +4,7 @@ import os
 import statistics
 import tempfile
 
-from report import Effort, Row
+from report import Effort, Row, Target
 from subjects import DRIVER, figure_from
 from system_peers import peer_driver
 
@@ -25,15 +25,18 @@ def compare(workload: str, rounds: int, home: str) -> Row:
     played = [[figure_from(*command, workload) for command in commands] for _ in range(rounds)]
     ours, *theirs = (scale * statistics.median(figures) for figures in zip(*played, strict=True))
     best = max(theirs) if more_is_better else min(theirs)
+    ratio = ours / best if more_is_better else best / ours
+
     return {
         "Work": title,
         "Canopy": ours,
         "StarPU": best,
         "Its workers": theirs.index(best) + 1,
-        "Canopy's speed over StarPU's": ours / best if more_is_better else best / ours,
+        "Canopy's speed over StarPU's": ratio,
+        "Target": Target(least=2).verdict(ratio),
     }
 
 
 def run(effort: Effort) -> list[Row]:
     with tempfile.TemporaryDirectory() as home:
-        return [compare(workload, effort.rounds, home) for workload in WORKLOADS]
+        return [compare(workload, 3 * effort.rounds, home) for workload in WORKLOADS]

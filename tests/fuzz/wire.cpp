@@ -7,7 +7,9 @@
 
 #include "orchestrator/sim/disk.h"
 #include "orchestrator/sim/site.h"
-#include "orchestrator/wire/codec.h"
+#include "orchestrator/wire/bundle.h"
+#include "orchestrator/wire/graph_cache.h"
+#include "orchestrator/wire/kept_inputs.h"
 #include "predictors/profile_predictor.h"
 #include "tasks/graph_file.h"
 #include "tests/fuzz/target.h"
@@ -69,6 +71,22 @@ class Driver {
     step(Tick{});
   }
 
+  // As a listener does. Returns whether any message decoded.
+  bool receive(PeerId peer, PeerRole role, const wire::Encoded& frame) {
+    std::vector<std::span<const std::byte>> heads = wire::split_bundle(frame.head);
+    if (heads.empty()) heads.push_back(frame.head);
+    bool decoded = false;
+    for (const std::span<const std::byte> head : heads) {
+      Result<Envelope> envelope = wire::decode({head, frame.attachments}, &graphs_);
+      if (!envelope) continue;
+      decoded = true;
+      auto* submit = role == PeerRole::client ? std::get_if<Submit>(&envelope->message) : nullptr;
+      if (submit == nullptr || kept_.put_back(submit->inputs))
+        step(Received{peer, role, std::move(envelope).value()});
+    }
+    return decoded;
+  }
+
   std::vector<Send> sent;
 
  private:
@@ -95,6 +113,8 @@ class Driver {
   Core core_;
   sim::Disk disk_;
   std::vector<Finished> running_;
+  wire::GraphCache graphs_;
+  wire::KeptInputs kept_;
 };
 
 // It is followed by a message's head. Without one it is a tick, or the end of a connection.
@@ -128,23 +148,33 @@ bool play(Driver& site, std::string_view records) {
     // A buffer of its own, so that a read past its end is seen.
     const std::vector<char> head(text.begin(), text.end());
     const Value attachment(std::string(record.attachment_size, '\0'));
-    Result<Envelope> envelope = wire::decode({std::as_bytes(std::span(head)), {&attachment, 1}});
-    if (!envelope) continue;
-    decoded = true;
-    site.step(Received{peer, role_of(peer), std::move(envelope).value()});
+    decoded =
+        site.receive(peer, role_of(peer), {std::as_bytes(std::span(head)), {&attachment, 1}}) || decoded;
   }
   return decoded;
 }
 
-std::string record_of(PeerId sender, std::uint8_t pause, const Envelope* envelope) {
-  wire::Encoder encoder;
-  const wire::Encoded encoded = envelope != nullptr ? encoder.encode(*envelope).value() : wire::Encoded();
+std::string record_of(PeerId sender, std::uint8_t pause, const wire::Encoded& encoded) {
   const Record record{
       static_cast<std::uint8_t>(sender), pause, static_cast<std::uint16_t>(encoded.head.size()),
       static_cast<std::uint16_t>(encoded.attachments.empty() ? 0 : encoded.attachments[0].size())};
   std::string bytes(reinterpret_cast<const char*>(&record), sizeof(record));
   for (const std::byte byte : encoded.head) bytes += static_cast<char>(byte);
   return bytes;
+}
+
+std::string record_of(PeerId sender, std::uint8_t pause, const Envelope* envelope) {
+  wire::Encoder encoder;
+  return record_of(sender, pause, envelope != nullptr ? encoder.encode(*envelope).value() : wire::Encoded());
+}
+
+std::string bundle_of_runs() {
+  const auto graph = std::make_shared<const Graph>(Graph{.deadline = 1s, .tasks = {{"t", "noop"}}});
+  wire::Encoder encoder;
+  wire::Bundler bundler;
+  for (std::uint64_t tag = 1; tag <= 12; ++tag)
+    bundler.hold(encoder.encode({Submit{tag, graph, {}, Instant(2h)}}).value(), true, Instant(1h));
+  return record_of(kClient, 1, bundler.take().value());
 }
 
 // Runs the whole tree, with a millisecond on each link, and notes all that happens to `site`.
@@ -249,7 +279,7 @@ bool try_input(std::string_view input) {
 }
 
 std::vector<std::string> seeds() {
-  std::vector<std::string> inputs;
+  std::vector<std::string> inputs = {bundle_of_runs()};
   const auto record = [&](auto&& begin) {
     Recorder recorder;
     recorder.take();
