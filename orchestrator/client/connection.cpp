@@ -41,7 +41,7 @@ Connection::Connection(const std::string& node, const std::string& token) : node
   dialer_.emplace(context_, credentials->address, &*credentials, wire::new_routing_id(), kUnlimitedQueue);
 }
 
-Result<> Connection::send(Envelope&& envelope, bool more_expected) {
+Result<> Connection::send(Envelope&& envelope, std::size_t expected) {
   // On a copy, as the node never sees a submission that cannot be encoded.
   std::optional<wire::KeptInputs> kept;
   auto* submit = std::get_if<Submit>(&envelope.message);
@@ -50,7 +50,8 @@ Result<> Connection::send(Envelope&& envelope, bool more_expected) {
   const Result<wire::Encoded> encoded = encoder_.encode(envelope);
   if (!encoded) return encoded.error();
   if (kept) kept_ = *std::move(kept);
-  if (bundler_.hold(*encoded, more_expected, wire::now())) return {};
+  const Instant time = wire::now();
+  if (bundler_.hold(*encoded, expected, time)) return due() > time ? Result<>() : flush();
   if (Result<> flushed = flush(); !flushed) return flushed;
   return post(*encoded);
 }

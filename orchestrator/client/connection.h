@@ -19,9 +19,9 @@ class Connection {
   bool is_local() const { return local_socket_.has_value(); }
   wire::Dialer& dialer() { return *dialer_; }
 
-  // In a burst, and if more are expected, the message is held back until flush or a later one.
+  // In a burst, and if more are `expected`, the message is held back until flush or a later one.
   // Unless it was, follow either call with receive, since it may consume the signal that input has come.
-  Result<> send(Envelope&& envelope, bool more_expected = false);
+  Result<> send(Envelope&& envelope, std::size_t expected = 0);
   Result<> flush();
   // When to flush; kNever if nothing is held back.
   Instant due() const { return bundler_.due(); }

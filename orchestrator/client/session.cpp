@@ -108,7 +108,8 @@ Result<> Session::start(const std::shared_ptr<Exchange>& exchange, Envelope&& re
     submit->release = exchange->release.value_or(submit->release) +
                       (connection_->is_local() ? Duration::zero() : std::ranges::max(clock_leads_));
   }
-  Result<> sent = connection_->send(std::move(request), outstanding_.size() >= kManyOutstanding);
+  const std::size_t expected = outstanding_.size() >= kManyOutstanding ? outstanding_.size() : 0;
+  Result<> sent = connection_->send(std::move(request), expected);
   if (sent) {
     outstanding_.emplace(exchange->tag, exchange);
     outstanding_bytes_ += exchange->bytes;
@@ -350,7 +351,8 @@ void Session::call_back(ByteCount bytes, std::function<void()> callback) {
     const Lock lock(self->mutex_);
     --self->waiting_callbacks_;
     self->waiting_callback_bytes_ -= bytes;
-    self->announce();
+    // Woken for each of many, a thread that waits for room would send its requests one by one.
+    if (self->waiting_callbacks_ < kBatch || self->waiting_callbacks_ % kBatch == 0) self->announce();
   });
 }
 

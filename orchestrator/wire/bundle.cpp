@@ -16,6 +16,9 @@ constexpr Duration kSlowestPace = std::chrono::microseconds(50);
 constexpr int kShortestBurst = 8;
 // How far a burst may run ahead of that pace, and so how long a pause it survives.
 constexpr Duration kLongestLead = 16 * kSlowestPace;
+// A message that is one of many in flight waits behind them anyway, so it loses little by a longer hold.
+constexpr Duration kShortestHold = std::chrono::microseconds(100);
+constexpr Duration kHoldForEach = std::chrono::microseconds(2);
 
 std::size_t padded(std::size_t size) { return (size + 7) / 8 * 8; }
 
@@ -26,8 +29,9 @@ bool Bundler::is_burst(Instant time) {
   return paced_ - time > kShortestBurst * kSlowestPace;
 }
 
-bool Bundler::hold(const Encoded& message, bool more_expected, Instant time) {
-  if (!is_burst(time) || !more_expected || time >= due_ || !message.attachments.empty()) return false;
+bool Bundler::hold(const Encoded& message, std::size_t expected, Instant time) {
+  const bool may_wait = is_burst(time) && expected > 0;
+  if ((!may_wait && due_ == kNever) || !message.attachments.empty()) return false;
   const std::size_t start = due_ == kNever ? kMark.size() : bundle_.size();
   const HeadSize size = message.head.size();
   const std::size_t end = start + sizeof(size) + padded(size);
@@ -35,11 +39,14 @@ bool Bundler::hold(const Encoded& message, bool more_expected, Instant time) {
   if (due_ == kNever) {
     const auto mark = std::as_bytes(std::span(kMark));
     bundle_.assign(mark.begin(), mark.end());
-    due_ = time + kLongestHold;
+    due_ = time + std::clamp<Duration>(kHoldForEach * static_cast<std::int64_t>(expected), kShortestHold,
+                                       kLongestHold);
   }
   bundle_.resize(end);
   std::memcpy(&bundle_[start], &size, sizeof(size));
   std::ranges::copy(message.head, bundle_.data() + start + sizeof(size));
+  const bool has_room_for_another = end + (end - start) <= kLargestBundle;
+  if (!may_wait || !has_room_for_another) due_ = time;
   return true;
 }
 

@@ -16,11 +16,11 @@ inline constexpr std::size_t kLargestBundle = 16'384;
 // Gathers the messages of a burst. A lone message, or one of a few, is never held.
 class Bundler {
  public:
-  static constexpr Duration kLongestHold = std::chrono::microseconds(200);
+  static constexpr Duration kLongestHold = std::chrono::milliseconds(1);
 
-  // Shown each message in turn, it says whether it has kept it. If not, what it holds must be sent first.
-  // `more_expected` is the caller's guess that another will follow.
-  bool hold(const Encoded& message, bool more_expected, Instant time);
+  // Shown each message in turn, it says whether it has kept it. If not, what it holds must be sent first; if
+  // so, that may be due at once. `expected` is the caller's guess at how many more will follow.
+  bool hold(const Encoded& message, std::size_t expected, Instant time);
   // When what it holds must be sent; kNever if that is nothing.
   Instant due() const { return due_; }
   // Valid until the next call of hold.

@@ -29,12 +29,14 @@ void Listener::send(PeerId id, const Encoded& encoded) {
   Peer& peer = *numbered_.at(id);
   if (peer.unanswered > 0) --peer.unanswered;
   const bool begins_bundle = peer.bundler.due() == kNever;
-  if (peer.bundler.hold(encoded, peer.unanswered > 0, now())) {
+  const Instant time = now();
+  const bool is_held = peer.bundler.hold(encoded, peer.unanswered, time);
+  if (is_held && peer.bundler.due() > time) {
     if (begins_bundle && std::ranges::count(bundling_, id) == 0) bundling_.push_back(id);
     return hub_.remind(peer.bundler.due());
   }
   post_bundle(peer);
-  if (has(id)) post(peer, encoded);
+  if (!is_held && has(id)) post(peer, encoded);
 }
 
 void Listener::drop(PeerId id) {

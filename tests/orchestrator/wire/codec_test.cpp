@@ -221,18 +221,19 @@ TEST(Bundles, OnlyABurstIsHeldAndOnlyBriefly) {
   const std::vector<std::byte> head = head_of({Cancel{1}});
   Bundler bundler;
   Instant time = now();
-  for (int lone = 0; lone < 100; ++lone) ASSERT_FALSE(bundler.hold({head}, true, time += 100us));
+  for (int lone = 0; lone < 100; ++lone) ASSERT_FALSE(bundler.hold({head}, 1'000'000, time += 100us));
   int sent_at_once = 0;
-  while (!bundler.hold({head}, true, time += 1us)) ASSERT_LT(++sent_at_once, 20);
+  while (!bundler.hold({head}, 1'000'000, time += 1us)) ASSERT_LT(++sent_at_once, 20);
   EXPECT_GT(sent_at_once, 3);
   EXPECT_EQ(bundler.due(), time + Bundler::kLongestHold);
 
   const Value attachment("large");
-  EXPECT_FALSE(bundler.hold({head}, false, time));
-  EXPECT_FALSE(bundler.hold({head, {&attachment, 1}}, true, time));
-  EXPECT_FALSE(bundler.hold({head}, true, bundler.due()));
-  EXPECT_EQ(split_bundle(bundler.take()->head).size(), 1);
+  EXPECT_FALSE(bundler.hold({head, {&attachment, 1}}, 1, time));
+  EXPECT_TRUE(bundler.hold({head}, 0, time));
+  EXPECT_EQ(bundler.due(), time) << "the last of a burst does not wait";
+  EXPECT_EQ(split_bundle(bundler.take()->head).size(), 2);
   EXPECT_FALSE(bundler.take());
+  EXPECT_FALSE(bundler.hold({head}, 0, time));
   EXPECT_EQ(bundler.due(), kNever);
 }
 
@@ -240,7 +241,7 @@ TEST(Bundles, AFullOneSplitsIntoItsMessagesAndADamagedOneStaysWithinItsBytes) {
   Bundler bundler;
   const Instant time = now();
   const auto hold = [&](std::size_t tag) {
-    return bundler.hold({head_of({RequestError{tag, std::string(tag % 9, 'x')}})}, true, time);
+    return bundler.hold({head_of({RequestError{tag, std::string(tag % 9, 'x')}})}, 1, time);
   };
   while (!hold(0)) {
   }
