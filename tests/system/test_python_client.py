@@ -41,6 +41,20 @@ def client():
         yield client
 
 
+def test_long_runs_and_their_cancellations_keep_their_place_in_a_burst_of_short_ones(client):
+    short = client.prepare(one("noop", deadline="1000s"))
+    endless = client.prepare(one("spin", time="100s", deadline="100000s"))
+    for _ in range(3):
+        shorts = [client.submit(short) for _ in range(2000)]
+        longs = [client.submit(endless) for _ in range(5)]
+        for future in longs:
+            future.stop()
+        assert [future.result(60).outcome for future in longs] == ["cancelled"] * 5
+        runs = [future.result(60) for future in shorts]
+        assert {run.outcome for run in runs} == {"ok"}
+        assert [run.id for run in runs] == sorted({run.id for run in runs})
+
+
 def test_a_dict_a_path_and_a_built_graph_all_run(client, tmp_path):
     built = canopy.Graph(deadline=timedelta(minutes=1))
     built.output(built.task("spin", built.task("noop"), time="1ms", output="3B", id="t"))
