@@ -1,10 +1,13 @@
 #include "orchestrator/node/node.h"
 
+#include <link.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
 #include <iostream>
+#include <span>
 #include <tuple>
 
 #include "cli/commands.h"
@@ -76,7 +79,26 @@ void accept_tokens(const NodeSpec& spec, std::vector<std::string> tokens) {
   }
 }
 
+using Segments = std::vector<std::span<std::byte>>;
+
+// The first segment of each library, which holds its tables of symbols and relocations. Nothing writes to it.
+Segments loader_tables() {
+  const auto collect = [](dl_phdr_info* library, std::size_t, void* found) {
+    for (const auto& segment : std::span(library->dlpi_phdr, library->dlpi_phnum)) {
+      if (segment.p_type != PT_LOAD || segment.p_offset != 0 || segment.p_flags != PF_R) continue;
+      // NOLINTNEXTLINE(performance-no-int-to-ptr)
+      auto* start = reinterpret_cast<std::byte*>(library->dlpi_addr + segment.p_vaddr);
+      static_cast<Segments*>(found)->emplace_back(start, segment.p_memsz);
+    }
+    return 0;
+  };
+  Segments tables;
+  dl_iterate_phdr(collect, &tables);
+  return tables;
+}
+
 int run_node(const Arguments& arguments) {
+  const Segments tables = loader_tables();  // before any plug-in is loaded
   NodeOptions options = read_options(arguments);
   accept_tokens(options.spec, arguments.tokens);
 
@@ -89,6 +111,9 @@ int run_node(const Arguments& arguments) {
 
   const auto log = options.log;
   const std::unique_ptr<Node> node = Node::start(std::move(options)).value();
+  // The dynamic loader has read them, and they would stay resident. A page that it needs again comes from its
+  // file.
+  for (const auto table : tables) madvise(table.data(), table.size(), MADV_DONTNEED);
   log(false, "running");
   // The node logs what comes of a reload.
   for (int number = 0; sigwait(&awaited, &number) == 0 && number == SIGHUP;) std::ignore = node->reload();
