@@ -158,19 +158,21 @@ class Site {
 int up(const Arguments& arguments) {
   const Topology topology = load_topology(arguments.topology).value();
   const Logger log = arguments.logger();
-  warn_of_shared_cpus(topology, log);
+  if (topology.nodes.size() > 1) warn_of_shared_cpus(topology, log);
   wire::Poller poller;
   const StopSignal stop([&] { poller.wake(); });
   Site site(topology, arguments, log, poller);
 
-  const Instant limit = now() + kTimeToStart;
+  const Instant begun = now();
   for (int times_whole = 0; times_whole < 2;) {
-    poller.wait(now() + kBetweenChecks);
+    // Most trees are whole within a few of the longer pauses, so the first checks come sooner.
+    const Duration pause = std::clamp<Duration>((now() - begun) / 8, 2ms, kBetweenChecks);
+    poller.wait(now() + (times_whole > 0 ? kBetweenChecks : pause));
     if (stop.raised()) return kAllWell;
     if (const auto ending = site.take_exit()) throw Error("{} before the tree was ready", *ending);
     const std::set<std::string> missing = site.missing();
     times_whole = missing.empty() ? times_whole + 1 : 0;
-    if (!missing.empty() && now() > limit) {
+    if (!missing.empty() && now() > begun + kTimeToStart) {
       throw Error("these nodes were not up after {}: {}", format_duration(kTimeToStart),
                   fmt::join(missing, ", "));
     }
