@@ -27,7 +27,7 @@ def resident_bytes(pid: int) -> int:
 
 
 def cpu_seconds(pid: int) -> float:
-    threads = Path(f"/proc/{pid}/task").glob("*/schedstat")
+    threads = [folder / "schedstat" for folder in Path(f"/proc/{pid}/task").iterdir()]
     return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
 
 

@@ -1,5 +1,6 @@
 """Empty tasks and commands a second, beside HyperQueue and bare posix_spawn."""
 
+import shutil
 import statistics
 import subprocess
 import sys
@@ -16,11 +17,6 @@ ISOLATED = ["unshare", "--map-root-user", "--net", "--uts", "sh", "-c", SET_UP, 
 
 
 def hyperqueue_rate(count: int) -> float:
-    if subprocess.run([*ISOLATED, "true"], check=False).returncode != 0:
-        raise SystemExit(
-            "HyperQueue's server cannot be bound to loopback, so it needs a network namespace, "
-            "which `unshare` and `ip` could not make here"
-        )
     packages = wheels_folder("hyperqueue==0.27.0", "cloudpickle", "tqdm")
     driver = BENCH / "peers/hyperqueue_driver.py"
     return figure_from(*ISOLATED, "env", f"PYTHONPATH={packages}", sys.executable, driver, count)
@@ -42,6 +38,8 @@ def play_round(count: int) -> dict[str, float]:
 
 
 def run(effort: Effort) -> list[Row]:
+    if not shutil.which("unshare") or subprocess.run([*ISOLATED, "true"], check=False).returncode != 0:
+        return [{"what": "skipped: HyperQueue needs a network namespace, which `unshare` could not make"}]
     rounds = [play_round(1_500 if effort.quick else 5_000) for _ in range(effort.rounds)]
     rates = {key: statistics.median(each[key] for each in rounds) for key in rounds[0]}
 
