@@ -156,10 +156,12 @@ bool Admission::map_jobs(bool checking_each) {
     free_at_.push_back(context_.now + work);
   }
 
+  // Tiny jobs keep to one executor, unless the quick mapping has failed with that.
+  const bool gathering = !checking_each || jobs_.size() == 1;
   const std::uint64_t effort_at_start = timeline_.effort();
   for (std::size_t placed = 1; placed <= jobs_.size(); ++placed) {
     Job& job = *jobs_[placed - 1];
-    rank(job);
+    rank(job, gathering);
     // Once the effort is spent, the remaining jobs go by rank and are checked together.
     const bool checking = checking_each && timeline_.effort() - effort_at_start < kEffortLimit;
     const bool last = placed == jobs_.size();
@@ -171,7 +173,7 @@ bool Admission::map_jobs(bool checking_each) {
     }
     if (choice == choices_.size()) return false;
     finish_[job.index] = choices_[choice].finish;
-    if (checking_each || !is_tiny(*choices_[choice].option)) {
+    if (!gathering || !is_tiny(*choices_[choice].option)) {
       for (const std::uint32_t pu : job.pus) free_at_[pu] = choices_[choice].finish;
     }
     note_choices(job, choice);
@@ -179,7 +181,7 @@ bool Admission::map_jobs(bool checking_each) {
   return true;
 }
 
-void Admission::rank(const Job& job) {
+void Admission::rank(const Job& job, bool gathering) {
   Instant ready = std::max(job.release, context_.now);
   // On a tie, the PU whose executor will be awake: that of the last parent, or the one that just finished.
   std::uint32_t awake = schedule_.last_freed();
@@ -199,9 +201,10 @@ void Admission::rank(const Job& job) {
             : allowance_;
     const Instant finish = std::min(std::max(ready, free_at_[pu]) + time, context_.now + kForever);
     Duration rank = finish - context_.now;
-    if (is_tiny(option) && pu != awake) {
+    const bool gathers = gathering && is_tiny(option);
+    if (gathers && pu != awake) {
       rank += kTimeToWakeExecutor;
-    } else if (is_tiny(option) && work_ahead_[pu] < schedule_.pus()[pu].deadline_jobs * kShortestToSpread) {
+    } else if (gathers && work_ahead_[pu] < schedule_.pus()[pu].deadline_jobs * kShortestToSpread) {
       rank -= std::min(rank, work_ahead_[pu]);
     }
     if (saves_energy && option.estimate)

@@ -31,7 +31,7 @@ class Admission {
   void set_priorities(Part& part, double slack_used);
   bool map_jobs(bool checking_each);
   std::span<const Option> options_of(const Job& job);
-  void rank(const Job& job);
+  void rank(const Job& job, bool gathering);
   void assign(Job& job, std::size_t choice);
   void note_choices(const Job& job, std::size_t chosen);
   bool acceptable(std::span<Job* const> planned);

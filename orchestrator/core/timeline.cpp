@@ -95,6 +95,8 @@ void Timeline::add_joined_queues(Figure figure, std::span<Job* const> planned) {
       std::ranges::copy_if(pu.ready, std::back_inserter(others_), has_deadline);
     }
   }
+  // So that ties fall as in a solution of everything, with which this one is compared.
+  std::ranges::sort(others_, {}, &Job::admission);
   for (Job* job : others_) add(*job, work_left(*job, figure, context_.now));
 }
 

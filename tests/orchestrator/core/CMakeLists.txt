@@ -1,7 +1,9 @@
 canopy_library(test_cluster SOURCES cluster.cpp PUBLIC canopy_builtin canopy_sim canopy_test_support)
 target_compile_options(canopy_test_cluster PRIVATE -O0)
 
-canopy_test(core SOURCES placement_test.cpp prediction_test.cpp recovery_test.cpp runs_test.cpp LINK canopy_test_cluster)
+canopy_test(core
+  SOURCES admission_test.cpp placement_test.cpp prediction_test.cpp recovery_test.cpp runs_test.cpp
+  LINK canopy_test_cluster)
 canopy_test(recovery SOURCES detached_test.cpp retries_test.cpp workflows_test.cpp LINK canopy_test_cluster)
 set_target_properties(recovery_test PROPERTIES UNITY_BUILD ON)
 canopy_test(checkpoints SOURCES checkpoints_test.cpp LINK canopy_test_cluster)

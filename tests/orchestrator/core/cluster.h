@@ -62,7 +62,7 @@ class Cluster : sim::Observer {
   std::function<Duration(const std::string& node, const Task&)> duration_of;
   std::function<Duration(const std::string& node)> setup_of;  // comes before a job, and is not in its time
   std::function<bool(const Message&)> loses;
-  std::function<void(const Task&, sim::JobPlan&)> amend_plan;  // before the start is recorded
+  std::function<void(const Task&, sim::JobPlan&)> amend_plan;  // after the start is recorded
   bool keeps_starts = true;                                    // and with them their inputs
   std::function<void(const std::string& from, const std::string& to, const Envelope&)> sees;
   std::vector<Start> starts;
