@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/spinner.h"
 #include "orchestrator/wire/graph_cache.h"
 #include "orchestrator/wire/parcel.h"
 #include "orchestrator/wire/poller.h"
@@ -22,6 +23,7 @@ class Hub {
   explicit Hub(TransportConfig configuration) : config(std::move(configuration)) {}
 
   void wait(Instant until);
+  void wake();
   // The sources that may have work.
   Sources ready();
   // Says whether a source still has work after it was served.
@@ -47,6 +49,12 @@ class Hub {
   GraphCache graphs;
 
  private:
+  Sources await_input(Instant until);
+
+  Spinner spinner_;
+  Instant last_input_;
+  int inputs_in_quick_succession_ = 0;
+  std::atomic<bool> woken_ = false;
   std::atomic<Sources> ready_ = ~0U;
   std::atomic<bool> waiting_ = false;
   std::atomic<bool> waited_ = false;  // since the last ready()

@@ -48,7 +48,7 @@ class ZmqTransport final : public Transport {
         local_path_(LocalSocket::path(config.name)),
         hub_(config) {
     if (!config.listen.empty()) {
-      gatekeeper_.emplace(hub_.context, config.name, [this] { hub_.poller.wake(); });
+      gatekeeper_.emplace(hub_.context, config.name, [this] { hub_.wake(); });
       // ZeroMQ binds to figures and interfaces, but not to host names.
       remote_.emplace(hub_, Hub::kRemote, as_local_address(config.listen).value_or(config.listen),
                       &*gatekeeper_);
@@ -111,7 +111,7 @@ class ZmqTransport final : public Transport {
   }
 
   void wait(Instant until) override { hub_.wait(until); }
-  void wake() override { hub_.poller.wake(); }
+  void wake() override { hub_.wake(); }
 
   std::optional<std::string> rejection() const override {
     return uplink_ ? uplink_->rejection() : std::nullopt;

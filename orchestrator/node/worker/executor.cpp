@@ -18,8 +18,6 @@ namespace {
 using std::chrono::microseconds;
 
 constexpr Duration kSpin = microseconds(50);
-constexpr Duration kLongYield = microseconds(500);
-constexpr Duration kLongestPause = std::chrono::seconds(1);
 constexpr Duration kTimeBetweenWrites = std::chrono::milliseconds(250);
 constexpr Duration kTimeBetweenCheckpoints = std::chrono::seconds(1);
 
@@ -139,18 +137,11 @@ std::uint32_t Executor::await_bell() {
   return bells;
 }
 
-// A yield lets the node's other threads have the core. But one that computes keeps it for a whole time slice,
-// where a wake-up would have taken it back. So a deadline executor does not yield to background work, and
-// after a long yield it goes without spinning for a hundred times as long.
+// A deadline executor does not yield to background work, which would keep the core for a time slice.
 void Executor::spin() {
-  const Instant start = steady_now();
-  if (!id_.background && (start < no_spinning_until_ || pus_[id_.pu].awake_in_background > 0)) return;
-  Duration spent{};
-  for (; !bell_.rung() && spent < kSpin; spent = steady_now() - start) {
-    if (!id_.background && callbacks_.idle && callbacks_.idle()) return;
-    sched_yield();
-  }
-  if (spent > kLongYield) no_spinning_until_ = start + std::min(100 * spent, kLongestPause);
+  if (!id_.background && (spinner_.is_unwise() || pus_[id_.pu].awake_in_background > 0)) return;
+  spinner_.until(kSpin,
+                 [&] { return bell_.rung() || (!id_.background && callbacks_.idle && callbacks_.idle()); });
 }
 
 std::vector<int> Executor::cpus_of(std::span<const std::uint32_t> further_pus) const {

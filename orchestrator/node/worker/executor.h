@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/spinner.h"
 #include "orchestrator/node/executors.h"
 #include "orchestrator/node/worker/doorbell.h"
 #include "orchestrator/node/worker/runners.h"
@@ -80,7 +81,7 @@ class Executor {
   std::vector<int> cpus_;
   bool on_own_pu_ = false;
   std::uint32_t changes_seen_ = 0;
-  Instant no_spinning_until_;
+  Spinner spinner_;
 };
 
 }  // namespace canopy::worker
