@@ -7,6 +7,8 @@
 // digest() still the hash.
 namespace canopy {
 
+inline constexpr std::size_t kOneOffZeros = 16;  // with which such a name begins
+
 Digest new_one_off_name();
 bool is_one_off(const Digest& name);
 

@@ -10,8 +10,6 @@
 namespace canopy {
 namespace {
 
-constexpr std::size_t kOneOffZeros = 16;  // with which such a name begins
-
 // Also selects the fastest code for this CPU.
 void start_sodium() { [[maybe_unused]] static const int started = sodium_init(); }
 

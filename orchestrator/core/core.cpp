@@ -4,6 +4,7 @@
 
 #include "orchestrator/core/clients.h"
 #include "orchestrator/core/host.h"
+#include "orchestrator/core/one_off_route.h"
 #include "orchestrator/core/search.h"
 #include "orchestrator/core/service.h"
 #include "orchestrator/core/veil.h"
@@ -217,6 +218,7 @@ struct Core::State {
         peers.send_along(envelope.route, std::move(envelope.message), std::move(way_back));
       }
     } else if (auto* chunk = std::get_if<Chunk>(&envelope.message)) {
+      if (chunk->purpose == Chunk::For::cache) chunk->digest = name_along(way_back, chunk->digest);
       const bool wanted = is_wanted(*chunk);
       inbound.on_chunk(way_back, std::move(*chunk), wanted);
     } else {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "orchestrator/core/one_off_route.h"
 #include "orchestrator/core/parts.h"
 
 namespace canopy {
@@ -48,7 +49,8 @@ Part* Host::find_or_report_gone(const Route& way_back, const PartId& id) {
 
 bool Host::awaits_input(const PartId& id, std::uint32_t slot) {
   const Part* part = find(id);
-  return part != nullptr && !part->ended && slot < part->inputs.size() && !part->inputs[slot];
+  return part != nullptr && !part->ended && slot < part->inputs.size() && !part->inputs[slot] &&
+         part->offer.inputs[slot].via == OfferedInput::Via::delivery;
 }
 
 void Host::install(std::unique_ptr<Part> admitted) {
@@ -175,7 +177,9 @@ void Host::on_cached(const Value& value) {
     Part& part = *parts_.at(id);
     for (std::uint32_t slot = 0; slot < part.inputs.size() && !part.ended; ++slot) {
       const OfferedInput& input = part.offer.inputs[slot];
-      if (part.inputs[slot] || input.via != OfferedInput::Via::digest || input.digest != digest) continue;
+      if (part.inputs[slot] || input.via != OfferedInput::Via::digest ||
+          name_along(part.offer.way_back, input.digest) != digest)
+        continue;
       if (input.layout.describes(value.size())) {
         supply(part, slot, value.with_layout(input.layout));
       } else {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "orchestrator/core/one_off_route.h"
 #include "orchestrator/core/parts.h"
 #include "tasks/one_off.h"
 
@@ -23,7 +24,8 @@ bool is_hashed(const Chunk& chunk) {
 }  // namespace
 
 void Inbound::fetch(const Offer& offer, const Digest& digest, bool urgent) {
-  Fetch& fetch = fetches_.try_emplace(digest, Fetch{urgent, 0, context_.now}).first->second;
+  Fetch& fetch =
+      fetches_.try_emplace(name_along(offer.way_back, digest), Fetch{urgent, 0, context_.now}).first->second;
   // Until something comes, the owner that was asked before may no longer have it.
   if (fetch.received > 0 && (fetch.urgent || !urgent)) return;
   fetch.urgent = fetch.urgent || urgent;

@@ -161,7 +161,10 @@ void Intake::time_inputs(Part& part) {
     const Duration early = std::clamp(input.early, 0ns, std::max(input.ready, 0ns));
     Instant arrival = reply_is_back + input.ready;
     if (input.via == OfferedInput::Via::offer) {
-      part.inputs[slot] = input.value;
+      // Nobody has checked a digest that it carries, and workers keep values by theirs.
+      const Value& value = input.value;
+      part.inputs[slot] =
+          value.known_digest() ? value.slice(0, value.size()).with_layout(value.layout()) : value;
       continue;
     }
     const bool by_digest = input.via == OfferedInput::Via::digest;

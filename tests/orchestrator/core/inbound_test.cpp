@@ -4,6 +4,7 @@
 
 #include "orchestrator/core/store.h"
 #include "tasks/one_off.h"
+#include "tests/orchestrator/core/cluster.h"
 
 namespace canopy {
 namespace {
@@ -56,6 +57,52 @@ TEST(Inbound, OnlyWhatMatchesItsDigestReachesTheCache) {
   EXPECT_FALSE(store.find(one_off) || store.find(digest));
   EXPECT_TRUE(arrives(digest));
   EXPECT_EQ(store.find(digest).value().text(), "data");
+}
+
+// What a task on `cloud` receives from `cam`, if `tamper` changes each message on the last link.
+std::optional<Value> received(const Value& input, const std::function<void(Envelope&)>& tamper,
+                              bool is_private = false) {
+  test::Cluster cluster(test::kSite,
+                        [&](CoreConfig& config) { config.is_private = is_private && config.name == "site"; });
+  cluster.sees = [&](const std::string&, const std::string& to, const Envelope& envelope) {
+    if (to == "cloud") tamper(const_cast<Envelope&>(envelope));
+  };
+  const Graph graph = test::Cluster::graph(
+      "{deadline: 2s, inputs: [in], tasks: [{id: t, kind: spin, time: 1ms, after: [in], node: cloud}]}");
+  cluster.wait(cluster.submit("cam", std::make_shared<const Graph>(graph), {input}));
+  return cluster.starts.empty() ? std::nullopt : std::optional(cluster.starts[0].launch.inputs.at(0));
+}
+
+TEST(Inbound, AOneOffInputIsTakenOnlyFromWhereItWasOffered) {
+  const Value input = Value(std::string(100'000, 'x')).with_digest(new_one_off_name());
+  for (const bool is_private : {false, true})
+    EXPECT_TRUE(received(input, [](Envelope&) {}, is_private).value().text() == input.text());
+  EXPECT_FALSE(received(input, [](Envelope& envelope) {
+    if (std::holds_alternative<Chunk>(envelope.message)) envelope.trace.insert(envelope.trace.begin(), 7);
+  }));
+}
+
+TEST(Inbound, AnInputThatWasOfferedByItsDigestCannotBeDeliveredUnchecked) {
+  PartId part;
+  EXPECT_FALSE(received(Value(std::string(100'000, 'x')).with_digest(), [&](Envelope& envelope) {
+    if (const auto* offer = std::get_if<Offer>(&envelope.message)) part = offer->part;
+    if (auto* chunk = std::get_if<Chunk>(&envelope.message)) {
+      chunk->purpose = Chunk::For::input;
+      chunk->part = part;
+    }
+  }));
+}
+
+TEST(Inbound, ADigestThatAPeerClaimsForAnInlineValueIsDropped) {
+  const Layout text{ElementType::text};
+  const Value given = received(Value("small"), [&](Envelope& envelope) {
+                        if (auto* offer = std::get_if<Offer>(&envelope.message))
+                          offer->inputs.at(0).value =
+                              Value("forged", text).with_digest(Value("a model").digest());
+                      }).value();
+  EXPECT_EQ(given.text(), "forged");
+  EXPECT_EQ(given.layout(), text);
+  EXPECT_FALSE(given.known_digest());
 }
 
 }  // namespace
