@@ -25,6 +25,8 @@ class Connection {
   Result<> flush();
   // When to flush; kNever if nothing is held back.
   Instant due() const { return bundler_.due(); }
+  // The node will keep this many bytes of inputs.
+  void allow(ByteCount bytes) { kept_.allow(bytes); }
   std::optional<wire::Parcel> receive() { return wire::receive_parcel(dialer_->socket()); }
   // Why the connection has ended, if the dialer's last update found that it has.
   std::optional<std::string> ending() const;

@@ -246,6 +246,8 @@ void Session::take(Result<Envelope>&& arrival) {
         if constexpr (std::is_same_v<T, Welcome> || std::is_same_v<T, FrameReport> ||
                       std::is_same_v<T, StreamEvent>) {
           on(std::move(content));
+        } else if constexpr (std::is_same_v<T, Credit>) {
+          connection_->allow(content.received);
         } else if constexpr (requires { content.tag; }) {
           on(content.tag, std::move(message));
         }

@@ -7,7 +7,7 @@ canopy_library(journal SOURCES journal_file.cpp sqlite.cpp PUBLIC canopy_wire PR
 target_include_directories(canopy_journal SYSTEM PRIVATE ${SQLITE_INCLUDE_DIR})
 
 canopy_library(node
-  SOURCES journal_thread.cpp knowledge.cpp node.cpp pending_run.cpp policy_channel.cpp policy_driver.cpp reconfigurer.cpp setup.cpp
-    shelf_files.cpp shelf_keeper.cpp
+  SOURCES journal_thread.cpp knowledge.cpp node.cpp pacer.cpp pending_run.cpp policy_channel.cpp policy_driver.cpp
+    reconfigurer.cpp setup.cpp shelf_files.cpp shelf_keeper.cpp
   PUBLIC canopy_hwgraph canopy_messages
   PRIVATE canopy_builtin canopy_calibration canopy_core canopy_executors canopy_journal canopy_wire)

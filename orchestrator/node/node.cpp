@@ -10,11 +10,11 @@
 
 #include "base/clock.h"
 #include "orchestrator/core/limiting.h"
-#include "orchestrator/node/burst_queue.h"
 #include "orchestrator/node/executors.h"
 #include "orchestrator/node/hand_over.h"
 #include "orchestrator/node/journal_thread.h"
 #include "orchestrator/node/knowledge.h"
+#include "orchestrator/node/pacer.h"
 #include "orchestrator/node/policy_driver.h"
 #include "orchestrator/node/reconfigurer.h"
 #include "orchestrator/node/setup.h"
@@ -26,17 +26,7 @@
 namespace canopy {
 namespace {
 
-constexpr std::size_t kBurst = 4;  // messages at once
-constexpr std::size_t kFlood = 128;
-constexpr std::size_t kLongestBurst = 1024;
-constexpr std::chrono::microseconds kGiveWay(20);
-constexpr std::chrono::microseconds kLongestGiveWay(2000);
-constexpr std::uint64_t kQuickSuccession = 4;
-constexpr std::chrono::microseconds kBetweenRefills(200);
-constexpr std::chrono::microseconds kLongestStall(500);  // a client may have the executor's core for a moment
-
 constexpr std::chrono::microseconds kShortJob(2);
-constexpr std::size_t kMostTasksHandedOver = 16;
 
 // A step is over sooner than a thread could sleep and wake, so a waiter spins first.
 class BriefMutex {
@@ -64,7 +54,7 @@ struct Node::State {
 
   explicit State(NodeOptions given) : options(std::move(given)), kinds(own_kinds()) {
     CoreConfig config = configure_core(options.spec, kinds);
-    transport = open_transport(options, config.incarnation);
+    transport = open_transport(options, config);
     if (options.serves) {
       journal.emplace(node_state_folder(config.name) / "journal",
                       [this](std::vector<JournalReply>&& replies) { on_journalled(std::move(replies)); });
@@ -99,6 +89,7 @@ struct Node::State {
     reconfigurer.stop();
     knowledge->stop_calibrating();
     locked([&] {
+      pacer.admit_all();
       step(Shutdown{});
       stopping = true;
     });
@@ -169,8 +160,7 @@ struct Node::State {
 
   void apply(Launch&& launch) {
     knowledge->see(launch);
-    ++launches;
-    last_launched = launch.executor.pu;
+    pacer.note_launch(launch.executor.pu);
     executors->launch(std::move(launch));
   }
   void apply(const Reshare& share) {
@@ -225,48 +215,26 @@ struct Node::State {
     if (!taken) transport->send(client, {RequestError{tag, "too many reloads are waiting"}});
   }
 
-  void take_burst() {
-    burst.take([this](Received&& request) { return step(std::move(request)), true; });
-  }
-
-  // After a job. Only the executor of the last launch counts as idle, or the core's state would move to and
-  // fro. Admitted work goes first, but not wholly, as there may be no end of it.
-  void feed(bool is_idle) {
-    if (!is_idle && jobs_ended % kQuickSuccession != 0) return;
-    burst.take([&, launched = launches](Received&& request) {
-      step(std::move(request));
-      return is_idle && launches == launched;
-    });
-  }
-
   void serve() {
-    std::size_t received = 0;
-    const auto on_message = [&](PeerId peer, PeerRole role, Envelope&& envelope) {
-      ++received;
-      const bool can_wait = burst.size() > 0 || (received > kBurst && submissions.is_attended_by_another());
-      if (role == PeerRole::client) {
-        if (can_wait && std::holds_alternative<Submit>(envelope.message))
-          return burst.push({peer, role, std::move(envelope)});
-        take_burst();  // a request may refer to one of them
-        if (const auto* reload = std::get_if<Reload>(&envelope.message)) return on_reload(peer, reload->tag);
-      }
+    const auto on_message = [this](PeerId peer, PeerRole role, Envelope&& envelope) {
+      if (pacer.keep(peer, role, envelope)) return;
+      const auto* reload = std::get_if<Reload>(&envelope.message);
+      if (reload != nullptr && role == PeerRole::client) return on_reload(peer, reload->tag);
       step(Received{peer, role, std::move(envelope)});
     };
     const auto on_closed = [this](PeerId peer) {
-      take_burst();
+      pacer.admit_all();
       step(Closed{peer});
     };
     const Transport::Receiver receiver{on_message, on_closed};
-    bool executors_keep_up = true;
     std::vector<std::function<void()>> errands;
     std::optional<std::string> last_rejection;
     for (bool last = false; !last;) {
       Instant until;
       locked([&] {
         last = stopping;
-        if (!std::exchange(executors_keep_up, true) || burst.size() >= kLongestBurst) take_burst();
+        pacer.before_receiving();
         transport->receive(receiver);
-        if (last) take_burst();
         posted.collect(errands);
         for (auto& errand : std::exchange(errands, {})) errand();
         if (core->next_timer() <= steady_now()) {
@@ -277,44 +245,8 @@ struct Node::State {
         }
         until = loop_wakes_at = core->next_timer();
       });
-      const bool is_flood = std::exchange(received, 0) >= kFlood;
-      if (burst.size() > 0) {
-        executors_keep_up = leave_burst_to_executors(until);
-      } else if (is_flood) {
-        give_way_to_executors(until);
-      }
-      if (!last) transport->wait(burst.size() > 0 ? Instant() : until);
+      if (!last) transport->wait(pacer.pause(until));
     }
-  }
-
-  // In a flood the loop would take the lock for hundreds of messages and an executor for one job's end, so
-  // admitted work would pile up. While jobs end in quick succession, they go first.
-  void give_way_to_executors(Instant next_timer) const {
-    const Instant limit = std::min(next_timer, steady_now() + kLongestGiveWay);
-    for (std::uint64_t before = jobs_ended; steady_now() < limit;) {
-      std::this_thread::sleep_for(kGiveWay);
-      const std::uint64_t after = jobs_ended;
-      if (after - std::exchange(before, after) < kQuickSuccession) return;
-    }
-  }
-
-  // Returns true once more should be received, and false if the loop must admit the rest itself.
-  bool leave_burst_to_executors(Instant next_timer) const {
-    Instant progress = steady_now();
-    const Instant limit = std::min(next_timer, progress + kLongestGiveWay);
-    const std::size_t at_first = burst.size();
-    for (std::size_t before = at_first; steady_now() < limit;) {
-      std::this_thread::sleep_for(kBetweenRefills);
-      const std::size_t left = burst.size();
-      if (!submissions.is_attended_by_another()) return false;
-      if (std::exchange(before, left) - left >= kQuickSuccession) {
-        if (left < kFlood) return true;
-        progress = steady_now();
-      } else if (left == 0 || steady_now() - progress >= kLongestStall) {
-        return false;
-      }
-    }
-    return burst.size() < at_first;
   }
 
   // For threads that may be starved, and so must never hold the lock.
@@ -331,13 +263,11 @@ struct Node::State {
       bool was_short = false;
       if constexpr (std::is_same_v<News, Finished>) was_short = news.elapsed < kShortJob;
       const HandOver<Submission>::Visit visit(submissions, was_short);
-      const std::uint32_t pu = news.executor.pu;
       locked([&] {
-        const std::uint64_t launched = launches;
-        step(std::move(news));
-        jobs_ended.store(jobs_ended + 1, std::memory_order_relaxed);
-        if (was_short) take_submissions();
-        if (burst.size() > 0) feed(was_short && launches == launched && last_launched == pu);
+        pacer.end_job(news.executor.pu, was_short, [&] {
+          step(std::move(news));
+          if (was_short) take_submissions();
+        });
       });
     }
   }
@@ -432,7 +362,6 @@ struct Node::State {
   HandOver<Submission> submissions;
 
   alignas(64) BriefMutex mutex;
-  std::atomic<std::uint64_t> jobs_ended = 0;
   std::optional<Knowledge> knowledge;
   std::unique_ptr<Transport> transport;
   std::optional<JournalThread> journal;
@@ -444,9 +373,8 @@ struct Node::State {
   std::vector<std::pair<Done, RunReport>> reports;
   std::vector<Log> logs;
   Instant loop_wakes_at = Instant::min();
-  BurstQueue burst;
-  std::uint64_t launches = 0;
-  std::uint32_t last_launched = 0;  // the PU
+  Pacer pacer{{[this](Received&& request) { step(std::move(request)); },
+               [this] { locked([&] { transport->flush(); }); }}};
   bool stopping = false;
   std::optional<PolicyDriver> policy;
   std::thread loop;

@@ -85,18 +85,19 @@ CoreConfig configure_core(const NodeSpec& spec, const KindCatalog& kinds) {
   return config;
 }
 
-std::unique_ptr<Transport> open_transport(const NodeOptions& options, Incarnation incarnation) {
+std::unique_ptr<Transport> open_transport(const NodeOptions& options, const CoreConfig& core) {
   const NodeSpec& spec = options.spec;
   if (!options.serves) {
     if (!spec.parent.empty()) throw Error("node '{}' has a parent, so it must serve", spec.name);
     return std::make_unique<NoSockets>();
   }
-  TransportConfig config{spec.name, incarnation, spec.listen, spec.parent, options.parent_address};
+  TransportConfig config{spec.name, core.incarnation, spec.listen, spec.parent, options.parent_address};
   if (options.standby_addresses.size() != spec.standby.size())
     throw Error("node '{}' needs an address for each of its standbys", spec.name);
   for (std::size_t index = 0; index < spec.standby.size(); ++index)
     config.standby.push_back({spec.standby[index], options.standby_addresses[index]});
   if (options.emulates_link && (spec.link.latency || spec.link.bandwidth)) config.emulated_link = spec.link;
+  config.kept_input_bytes = core.limits.cache_bytes / 2;
   if (options.log) config.warn = [log = options.log](const std::string& text) { log(true, text); };
   return Transport::open(config).value();
 }

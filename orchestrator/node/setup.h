@@ -15,6 +15,6 @@ KindCatalog describe_kinds(const NodeSpec& spec);
 
 CoreConfig configure_core(const NodeSpec& spec, const KindCatalog& kinds);
 // Without sockets, unless the options ask for them.
-std::unique_ptr<Transport> open_transport(const NodeOptions& options, Incarnation incarnation);
+std::unique_ptr<Transport> open_transport(const NodeOptions& options, const CoreConfig& core);
 
 }  // namespace canopy

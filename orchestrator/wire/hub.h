@@ -47,6 +47,7 @@ class Hub {
   Poller poller;
   Encoder encoder;
   GraphCache graphs;
+  ByteCount allowed_for_inputs = 0;  // to all clients
 
  private:
   Sources await_input(Instant until);

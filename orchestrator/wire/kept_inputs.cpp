@@ -10,12 +10,12 @@ namespace {
 
 // Part of the protocol, since both ends must agree.
 constexpr std::size_t kMostValues = 16;
-constexpr ByteCount kMostBytes = 256ULL << 20;
+constexpr ByteCount kLargestKept = 256ULL << 20;
 
 }  // namespace
 
 bool KeptInputs::may_keep(const Value& input) {
-  if (input.size() <= kLargestCopiedValue || input.size() > kMostBytes) return false;
+  if (input.size() <= kLargestCopiedValue || input.size() > kLargestKept) return false;
   const std::optional<Digest> digest = input.known_digest();
   return digest && !is_one_off(*digest);
 }
@@ -59,7 +59,7 @@ void KeptInputs::keep(const Value& input, Value held) {
   }
   entries_.push_back({input.digest(), input.layout(), input.size(), std::move(held)});
   bytes_ += input.size();
-  while (entries_.size() > kMostValues || bytes_ > kMostBytes) {
+  while (entries_.size() > kMostValues || bytes_ > allowance_) {
     bytes_ -= entries_.front().size;
     entries_.pop_front();
   }

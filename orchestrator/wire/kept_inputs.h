@@ -9,11 +9,15 @@
 
 namespace canopy::wire {
 
-// Lets a large input, such as a model, cross a client's connection only once. Each end has one of these and
-// shows it the inputs of every submission, so the two keep and forget the same values.
+// Lets a large input, such as a model, stay at the node between a client's runs. Each end has one of these
+// and shows it the inputs of every submission. The node sets the allowance, only ever raises it, and then
+// tells the client with a Credit. So it has whatever the client takes it to have.
 class KeptInputs {
  public:
   static bool may_keep(const Value& input);
+
+  ByteCount allowance() const { return allowance_; }
+  void allow(ByteCount bytes) { allowance_ = bytes; }
 
   // At the client: empties the inputs that the node has kept, and leaves them their digest.
   void leave_out(std::vector<Value>& inputs);
@@ -33,6 +37,7 @@ class KeptInputs {
 
   std::deque<Entry> entries_;  // least recently used first
   ByteCount bytes_ = 0;
+  ByteCount allowance_ = 0;
 };
 
 }  // namespace canopy::wire

@@ -39,10 +39,7 @@ void Listener::send(PeerId id, const Encoded& encoded) {
   if (!is_held && has(id)) post(peer, encoded);
 }
 
-void Listener::drop(PeerId id) {
-  post_bundle(*numbered_.at(id));
-  if (has(id)) forget(*numbered_.at(id), "the node closed the connection");
-}
+void Listener::drop(PeerId id) { forget(*numbered_.at(id), "the node closed the connection"); }
 
 void Listener::shut_out(Gatekeeper::Passes withdrawn) {
   withdrawn_ = std::move(withdrawn);
@@ -130,7 +127,22 @@ void Listener::accept(Peer& peer, Result<Envelope>&& envelope, const Transport::
     numbered_.emplace(id, &peer);
     for (const PeerId closed : hub_.take_closed()) receiver.closed(closed);
   }
+  if (submit != nullptr && raise_allowance(peer, *submit))
+    post(peer, hub_.encoder.encode({Credit{.received = peer.inputs.allowance()}}).value());
+  if (!has(id)) return;
   receiver.message(id, role, std::move(*envelope));
+}
+
+bool Listener::raise_allowance(Peer& peer, const Submit& submit) {
+  ByteCount needed = 0;
+  for (const Value& input : submit.inputs) needed += KeptInputs::may_keep(input) ? input.size() : 0;
+  const ByteCount present = peer.inputs.allowance();
+  const ByteCount possible = present + (hub_.config.kept_input_bytes - hub_.allowed_for_inputs);
+  if (needed <= present || needed > possible) return false;
+  // With room to spare, for the inputs of another graph.
+  peer.inputs.allow(std::min(4 * needed, possible));
+  hub_.allowed_for_inputs += peer.inputs.allowance() - present;
+  return true;
 }
 
 std::optional<std::string> Listener::objection(const Peer& peer, const Result<Envelope>& envelope) const {
@@ -175,7 +187,13 @@ void Listener::post_bundle(Peer& peer) {
   if (const std::optional<Encoded> bundle = peer.bundler.take()) post(peer, *bundle);
 }
 
+void Listener::queue_bundle(Peer& peer) {
+  if (const std::optional<Encoded> bundle = peer.bundler.take())
+    peer.outbox.send(socket_, peer.outbox.pack(*bundle));
+}
+
 void Listener::refuse(Peer& peer, const std::string& reason, bool as_node) {
+  queue_bundle(peer);
   const Message refusal = as_node ? Message(JoinRefused{reason}) : Message(RequestError{0, reason});
   post(peer, hub_.encoder.encode({refusal, hub_.config.incarnation}).value());
 }
@@ -212,10 +230,10 @@ void Listener::follow(Peer& peer, Outbox::State state) {
 void Listener::forget(Peer& peer, const char* reason) {
   if (peer.id) numbered_.erase(*peer.id);
   peer.id.reset();
-  peer.inputs = {};
-  peer.bundler = {};
+  hub_.allowed_for_inputs -= std::exchange(peer.inputs, {}).allowance();
   backlogged_.erase(&peer);
   if (reason != nullptr && peer.guest.role == PeerRole::client) {
+    queue_bundle(peer);
     peer.outbox.clear();
     return refuse(peer, reason, false);
   }

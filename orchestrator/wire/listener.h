@@ -43,8 +43,13 @@ class Listener {
   // Null, after a refusal, if what comes with this pass is not to be read.
   Peer* admit(const std::string& routing_id, std::string_view pass);
   void accept(Peer& peer, Result<Envelope>&& envelope, const Transport::Receiver& receiver);
+  // Returns whether the peer may now have more of its inputs kept.
+  bool raise_allowance(Peer& peer, const Submit& submit);
   std::optional<std::string> objection(const Peer& peer, const Result<Envelope>& envelope) const;
   void close_predecessors(const Peer& successor);
+
+  // Before a last word, whose sending then shows the state of the queue.
+  void queue_bundle(Peer& peer);
 
   // Each of these may destroy the peer.
   void post(Peer& peer, const Encoded& encoded);

@@ -60,7 +60,7 @@ class ZmqTransport final : public Transport {
   ~ZmqTransport() override {
     unlink(local_path_.c_str());
     const Instant limit = now() + std::chrono::milliseconds(200);
-    while (flush() && now() < limit) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    while (flush_listeners() && now() < limit) std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
 
   void send(PeerId peer, const Envelope& envelope) override {
@@ -94,9 +94,11 @@ class ZmqTransport final : public Transport {
       remote_->receive(receiver);
     }
     if ((ready & Hub::kLocal) != 0) local_->receive(receiver);
-    flush();
+    flush_listeners();
     for (const PeerId peer : hub_.take_closed()) receiver.closed(peer);
   }
+
+  void flush() override { flush_listeners(); }
 
   void drop(PeerId peer) override {
     if (Listener* listener = listener_of(peer)) listener->drop(peer);
@@ -123,7 +125,7 @@ class ZmqTransport final : public Transport {
     return remote_ && remote_->has(peer) ? &*remote_ : nullptr;
   }
 
-  bool flush() {
+  bool flush_listeners() {
     const bool local_left = local_->flush();
     return (remote_ && remote_->flush()) || local_left;
   }

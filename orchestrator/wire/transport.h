@@ -35,6 +35,7 @@ struct TransportConfig {
   // Told of messages that were refused and peers that were closed. Unset: standard error.
   std::function<void(const std::string&)> warn;
   std::vector<Parent> standby;
+  ByteCount kept_input_bytes = 256ULL << 20;  // that all clients together need not send again
 };
 
 // A node's sockets: one to its parent, one for children and remote clients, one for local clients.
@@ -58,6 +59,8 @@ class Transport {
   // Hands over a bounded batch of what has arrived; wait returns at once if more is left.
   // The receiver may call send.
   virtual void receive(const Receiver& receiver) = 0;
+  // Sends replies that were held back and are due. receive does so too.
+  virtual void flush() {}
   // Forgets a child or client. If it speaks again, it has a new id.
   virtual void drop(PeerId peer) = 0;
   // Hangs up on the parent, and dials this one of the first parent and the standbys.

@@ -165,6 +165,15 @@ TEST_F(ClientTest, ABurstEndsWholeAndInOrderThoughNobodyWaitsAndOneRunNeverEnds)
   client.close();
 }
 
+TEST_F(ClientTest, AModelThatIsSubmittedAgainIsTheOneThatTheNodeKept) {
+  Client client = connect(serve);
+  const auto with_model = graph({{"model", Value(std::string(100'000, 'm')), true}});
+  for (int run = 0; run < 4; ++run)
+    EXPECT_TRUE(client.submit(with_model)->wait()->outputs.at(0).value.text() == std::string(100'000, 'm'));
+  EXPECT_EQ(node_->message<Submit>(3).inputs.at(0).bytes().data(),
+            node_->message<Submit>(2).inputs.at(0).bytes().data());
+}
+
 TEST_F(ClientTest, LatencyCountsFromTheReleaseAndCanMakeARunLate) {
   Client client = connect(serve);
   const Instant past = now() - 2s;

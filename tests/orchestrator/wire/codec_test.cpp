@@ -190,7 +190,7 @@ TEST(Codec, RunsOfOneSmallGraphShareItUntilItIsForgotten) {
   EXPECT_NE(received(large), received(large));
 }
 
-TEST(KeptInputs, BothEndsForgetAlikeAndEveryInputArrivesWhole) {
+TEST(KeptInputs, TheNodeHasWhatTheClientLeavesOutWhileItsAllowanceGrowsAndEveryInputArrivesWhole) {
   std::vector<Value> values = {Value().with_digest(), Value("small").with_digest()};
   for (char letter = 'a'; letter < 'm'; ++letter) {
     const Value large = Value(std::string(10'000, letter)).with_digest();
@@ -202,6 +202,9 @@ TEST(KeptInputs, BothEndsForgetAlikeAndEveryInputArrivesWhole) {
   KeptInputs node;
   int left_out = 0;
   for (int run = 0; run < 500; ++run) {
+    // The client hears of each later.
+    if (run % 50 == 0) node.allow(node.allowance() * 2 + 4000);
+    if (run % 50 == 20) client.allow(node.allowance());
     const std::vector given = {values[random() % values.size()], values[random() % values.size()]};
     std::vector<Value> inputs = given;
     client.leave_out(inputs);
@@ -213,7 +216,7 @@ TEST(KeptInputs, BothEndsForgetAlikeAndEveryInputArrivesWhole) {
     ASSERT_TRUE(node.put_back(inputs));
     ASSERT_TRUE(show(inputs) == show(given));
   }
-  EXPECT_GT(left_out, 100);
+  EXPECT_GT(left_out, 50);
   EXPECT_LT(left_out, 400);
 }
 

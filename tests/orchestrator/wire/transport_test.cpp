@@ -1,6 +1,8 @@
+#include <deque>
 
 #include "base/files.h"
 #include "orchestrator/wire/address.h"
+#include "orchestrator/wire/bundle.h"
 #include "orchestrator/wire/dialer.h"
 #include "orchestrator/wire/home.h"
 #include "orchestrator/wire/store.h"
@@ -32,10 +34,16 @@ class Caller {
   void send(Parcel parcel) { ASSERT_EQ(send_parcel(dialer_.socket(), {}, parcel), Sent::yes); }
 
   Message next() {
-    std::optional<Parcel> parcel;
-    if (!eventually([&] { return (parcel = receive_parcel(dialer_.socket())).has_value(); }))
-      throw Error("no message came");
-    return unpack(std::move(*parcel))->message;
+    const auto take = [this](Result<Envelope>&& envelope) { unread_.push_back(envelope->message); };
+    const auto has_one = [&] {
+      std::optional<Parcel> parcel = unread_.empty() ? receive_parcel(dialer_.socket()) : std::nullopt;
+      if (parcel) unpack_each(std::move(*parcel), nullptr, take);
+      return !unread_.empty();
+    };
+    if (!eventually(has_one)) throw Error("no message came");
+    Message first = std::move(unread_.front());
+    unread_.pop_front();
+    return first;
   }
 
  private:
@@ -43,6 +51,7 @@ class Caller {
   zmq::context_t context_;
   Dialer dialer_;
   Encoder encoder_;
+  std::deque<Message> unread_;
 };
 
 void echo(Transport& transport, PeerId peer, const Message& message) { transport.send(peer, {message}); }
@@ -351,6 +360,49 @@ TEST_F(Links, BadMessagesInEitherDirectionLeaveTheLinkAlive) {
   EXPECT_EQ(report.tag, 4);
   EXPECT_EQ(report.report.outcome, Outcome::failed);
   EXPECT_THAT(report.report.reason, HasSubstr("limit of 2GiB"));
+}
+
+TEST_F(Links, ARefusalFollowsTheRepliesThatWereHeldBack) {
+  constexpr std::uint64_t kReplies = 30;
+  ScriptedNode node({.name = "server"}, [](Transport& transport, PeerId peer, const Message& message) {
+    if (!std::holds_alternative<Watch>(message)) return;
+    for (std::uint64_t tag = 0; tag < kReplies; ++tag) transport.send(peer, {Cancel{tag}});
+  });
+  // One frame, so that the node meets the fault with the replies still in hand.
+  Encoder encoder;
+  Bundler bundler;
+  const Instant time = now();
+  const auto hold = [&](const Encoded& message) { return bundler.hold(message, 1, time); };
+  for (int i = 0; i < 100; ++i) hold(encoder.encode({Hello{}}).value());
+  ASSERT_TRUE(hold(encoder.encode({Watch{}}).value()) && hold({}));
+  Caller client("server");
+  client.send(pack(bundler.take().value()));
+  for (std::uint64_t tag = 0; tag < kReplies; ++tag) ASSERT_EQ(std::get<Cancel>(client.next()).tag, tag);
+  EXPECT_THAT(std::get<RequestError>(client.next()).cause, HasSubstr("cut short"));
+}
+
+TEST_F(Links, ClientsShareOneBudgetForTheInputsThatAreKept) {
+  ScriptedNode node(
+      {.name = "server", .kept_input_bytes = 50'000},
+      [](Transport& transport, PeerId peer, const Message&) { transport.send(peer, {Hello{}}); });
+  const Submit submit{1,
+                      std::make_shared<const Graph>(Graph{.inputs = {{"model"}}}),
+                      {Value(std::string(10'000, 'x')).with_digest()}};
+  const auto allowance_of = [&](Caller& client) -> ByteCount {
+    client.send(submit);
+    const Message first = client.next();
+    if (!std::holds_alternative<Credit>(first)) return 0;
+    client.next();
+    return std::get<Credit>(first).received;
+  };
+  Caller first("server");
+  Caller second("server");
+  Caller third("server");
+  EXPECT_EQ(allowance_of(first), 40'000);
+  EXPECT_EQ(allowance_of(second), 10'000);
+  EXPECT_EQ(allowance_of(third), 0);
+  node.drop(node.arrival<Submit>().peer);
+  EXPECT_EQ(allowance_of(third), 40'000);
 }
 
 TEST_F(Links, AnEmulatedLinkPacesAndDelaysBothDirections) {
