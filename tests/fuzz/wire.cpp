@@ -47,7 +47,7 @@ nodes:
 // A Core whose jobs and writes to the journal end at its next tick.
 class Driver {
  public:
-  explicit Driver(Member member) : core_(config(member), predictor_, now_) {}
+  explicit Driver(Member member) : core_(config(member), predictor_, now_) { kept_.allow(3 * kLargeValue); }
 
   void wait(Duration time) { now_ += time; }
   Instant now() const { return now_; }
