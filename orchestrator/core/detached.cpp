@@ -8,6 +8,18 @@ namespace {
 // What a task adds to a stored report, roughly.
 constexpr ByteCount kBytesATask = 100;
 constexpr std::size_t kMostReaders = 100'000;
+// A run may itself be what ends its node, as by using up the memory. The pause lets someone cancel it.
+constexpr int kRestartsBeforeAPause = 3;
+constexpr Duration kPause = std::chrono::seconds(30);
+
+int restarts_without_progress(const RunLog& log) {
+  int restarts = 0;
+  for (const RunEvent& event : log.events) {
+    if (event.kind == RunEvent::Kind::finished) restarts = 0;
+    if (event.kind == RunEvent::Kind::resumed) ++restarts;
+  }
+  return restarts;
+}
 
 // A report is stored and sent as one message, so it has the wire's limits. Sizes are counted generously.
 void fit_into_a_message(RunReport& report) {
@@ -68,18 +80,34 @@ void Detached::restore(std::vector<JournalEntry>&& entries) {
   }
   std::ranges::stable_sort(ended, {}, [](const Kept& kept) { return kept.release + kept.summary.age; });
   for (Kept& kept : ended) keep(std::move(kept));
-  for (JournalEntry* entry : requests) {
-    auto& submit = std::get<Submit>(entry->content);
-    const bool time_is_unknown = submit.graph->deadline && entry->time > context_.now;
-    if (const Result<> entered = enter(entry->run, std::move(submit), entry->time); !entered) {
-      on_ended({entry->run, Outcome::failed, entered.error().what()});
-    } else if (time_is_unknown) {
-      runs_.end(entry->run, Outcome::late,
-                context_.config.name + " restarted with its clock set back, so the time left is unknown");
-    } else {
-      runs_.proceed(entry->run);
-    }
+  for (JournalEntry* entry : requests)
+    resume(entry->run, std::get<Submit>(std::move(entry->content)), entry->time);
+  // At once, so that this restart counts even if the node does not last.
+  save_logs();
+}
+
+void Detached::resume(RunId id, Submit&& submit, Instant release) {
+  const std::string& name = context_.config.name;
+  const bool has_deadline = submit.graph->deadline.has_value();
+  if (const Result<> entered = enter(id, std::move(submit), release); !entered)
+    return on_ended({id, Outcome::failed, entered.error().what()});
+  if (has_deadline && release > context_.now) {
+    runs_.end(id, Outcome::late, name + " restarted with its clock set back, so the time left is unknown");
+    return;
   }
+  Live& live = live_.at(id);
+  const int restarts = restarts_without_progress(live.detachment->log.read(id));
+  if (has_deadline || restarts < kRestartsBeforeAPause) return runs_.proceed(id);
+
+  const std::string why = fmt::format("it has resumed {} times and finished no task, so it first waits {}",
+                                      restarts, format_duration(kPause));
+  context_.emit(Log{true, fmt::format("run {}: {}", id, why)});
+  tell(*live.detachment->run, context_.now, RunEvent::Kind::warning, std::nullopt, why);
+  live.pause.set(context_.timers, context_.now + kPause, [this, id] {
+    if (live_.at(id).detachment->run == nullptr) return;  // the node is stopping
+    runs_.proceed(id);
+    save_logs();
+  });
 }
 
 Result<> Detached::enter(RunId id, Submit&& submit, Instant release) {
@@ -105,7 +133,8 @@ std::optional<std::string> Detached::objection() const {
 void Detached::submit(Submit&& submit, const Respond& respond) {
   if (auto reason = objection()) return respond(Report{0, {0, Outcome::refused, *std::move(reason)}});
   const RunId id = runs_.new_id();
-  live_[id] = {std::make_shared<Detachment>(), {}, 0, respond};
+  live_[id].detachment = std::make_shared<Detachment>();
+  live_[id].respond = respond;
   if (const Result<> entered = enter(id, Submit(submit), submit.release); !entered) {
     live_.erase(id);
     return respond(RequestError{0, entered.error().what()});
@@ -137,6 +166,7 @@ void Detached::on_ended(RunReport&& report) {
     live_.erase(id);
     return;
   }
+  live.pause.cancel();
   fit_into_a_message(report);
   Chronicle& log = live.detachment->log;
   log.add(ending(report.latency, report.outcome, report.reason));

@@ -37,6 +37,7 @@ class Detached {
     Instant release;
     std::uint32_t tasks = 0;
     Respond respond;  // until it is accepted
+    Timer pause;      // before it resumes
   };
   struct Kept {
     DetachedRun summary;
@@ -45,6 +46,7 @@ class Detached {
   };
 
   void restore(std::vector<JournalEntry>&& entries);
+  void resume(RunId id, Submit&& submit, Instant release);
   Result<> enter(RunId id, Submit&& submit, Instant release);
   std::optional<std::string> objection() const;
   void on_ended(RunReport&& report);

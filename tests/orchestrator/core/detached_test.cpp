@@ -90,6 +90,38 @@ TEST(Detached, TheDeadlineCountsFromTheSubmissionAcrossARestart) {
   }
 }
 
+TEST(Detached, ARunThatItsOwnerKeepsDyingWithWaitsAndCanBeCancelled) {
+  for (const bool is_cancelled : {false, true}) {
+    Cluster cluster(alone(kOneCpu));
+    const RunId run = cluster.detach("cam", spin("5s", "")).value();
+    for (int death = 0; death < 4; ++death) {
+      cluster.advance(200ms);
+      restart(cluster, "cam", 1s);
+    }
+    cluster.advance(25s);
+    EXPECT_EQ(cluster.starts.size(), 4U);
+    EXPECT_THAT(cluster.log("cam", run).back(), HasSubstr("resumed 3 times and finished no task"));
+    EXPECT_EQ(cluster.attach("cam", run, is_cancelled).outcome,
+              is_cancelled ? Outcome::cancelled : Outcome::ok);
+    cluster.advance(10s);
+    EXPECT_EQ(cluster.starts.size(), is_cancelled ? 4U : 5U);
+  }
+}
+
+TEST(Detached, ARunThatGetsOnBetweenRestartsNeverWaits) {
+  Cluster cluster(alone(kOneCpu));
+  std::string chain = "tasks:\n  - {id: t0, kind: spin, time: 1500ms}\n";
+  for (int task = 1; task < 7; ++task)
+    chain += fmt::format("  - {{id: t{}, kind: spin, time: 1500ms, after: t{}}}\n", task, task - 1);
+  const RunId run = cluster.detach("cam", chain).value();
+  for (int death = 0; death < 5; ++death) {
+    cluster.advance(2800ms);
+    restart(cluster, "cam", 1s);
+  }
+  EXPECT_LT(cluster.attach("cam", run).latency, 25s);
+  EXPECT_THAT(cluster.log("cam", run), Not(Contains(StartsWith("warning"))));
+}
+
 TEST(Detached, ANodeThatDoesNotComeBackIsWaitedForOnlySoLong) {
   Cluster cluster(kSite, [](CoreConfig& config) { config.limits.patience = 20s; });
   const RunId run = cluster.detach("cam", spin("5s", "", "node: far")).value();

@@ -73,7 +73,7 @@ def is_caught(copy: Path, bug: Bug) -> bool:
 def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, "canopy")
-        shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns("build", ".*"))
+        shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns("build", "build-*", ".*"))
         if without_bugs := failures(copy):
             sys.exit(f"the test fails without any planted bug: {without_bugs[0]}")
         caught = [is_caught(copy, bug) for bug in BUGS]
