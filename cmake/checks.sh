@@ -4,6 +4,9 @@
 # The C++ test programs and the system tests that have threads of their own to race.
 threaded_suites=(executors node client transport journal)
 threaded_system_tests=(test_commands.py test_faults.py test_limits.py test_tasks.py test_tree.py)
+# Under TSan a process has one more thread, and the cause of a failed start does not reach its parent.
+changed_by_tsan=Worker.EveryThreadHasTheExecutorsCpuAndClass:WorkerLife.OneThatCannotStartFailsTheJob
+changed_by_tsan+=:Plugin.FaultsAreNamedAndAddNothing
 fuzz_targets=(units files wire)
 
 # configure_for CHECK MODELS
@@ -36,6 +39,7 @@ sanitize() {
       configure_for thread OFF
       compile canopy canopy_outliers "${threaded_suites[@]/%/_test}"
       suites=$(IFS='|' && echo "^(${threaded_suites[*]})$")
+      export GTEST_FILTER=-$changed_by_tsan
       system_tests=("${threaded_system_tests[@]/#/tests/system/}")
       ;;
     *) usage >&2; exit 2 ;;

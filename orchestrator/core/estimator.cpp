@@ -28,7 +28,7 @@ bool class_suits(const PuQueue& pu, const Task& task, const KindDescriptor& kind
 }
 
 bool may_use(const PuQueue& pu, const Task& task) {
-  return pu.has_executor && (task.pu.empty() || task.pu == pu.name) && !(pu.is_cuda && task.needs.cores > 1);
+  return pu.has_executor && (task.pu.empty() || task.pu == pu.name) && (!pu.is_cuda || task.needs.cores <= 1);
 }
 
 bool suits(const PuQueue& pu, const Task& task, const KindDescriptor& kind) {

@@ -19,6 +19,13 @@ namespace {
 constexpr long kCloseRange = 436;
 constexpr int kClonePidfd = 0x1000;
 
+// TSan cannot follow a child in its parent's memory. Without that, a failed start shows only as status 127.
+#ifdef __SANITIZE_THREAD__
+constexpr int kCloneFlags = CLONE_VFORK | kClonePidfd | SIGCHLD;
+#else
+constexpr int kCloneFlags = CLONE_VM | CLONE_VFORK | kClonePidfd | SIGCHLD;
+#endif
+
 // As a shell would find it. execvp is no use, since it hands what it cannot run to a shell.
 std::string find_program(const std::string& name) {
   if (name.find('/') != std::string::npos) return name;
@@ -135,8 +142,7 @@ ChildProcess::ChildProcess(const std::vector<std::string>& argv, std::vector<int
   pthread_sigmask(SIG_SETMASK, &all, &before);
   alignas(16) std::array<std::byte, 32768> stack;
   int exit = -1;
-  id_ = clone(become_program, stack.data() + stack.size(), CLONE_VM | CLONE_VFORK | kClonePidfd | SIGCHLD,
-              &start, &exit);
+  id_ = clone(become_program, stack.data() + stack.size(), kCloneFlags, &start, &exit);
   if (id_ < 0) start.error = errno;
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
 

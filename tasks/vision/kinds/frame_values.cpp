@@ -24,8 +24,9 @@ constexpr std::size_t kFittedHeaderSize = 64;
 
 // Leaves alone what `text` does not give.
 void read_size(std::string_view text, InputSize& size) {
-  const char* end = text.data() + text.size();
-  const char* cross = std::from_chars(text.data(), end, size.width).ptr;
+  const char* begin = text.data();
+  const char* end = begin + text.size();
+  const char* cross = std::from_chars(begin, end, size.width).ptr;
   if (cross != end) std::from_chars(cross + 1, end, size.height);
 }
 
