@@ -22,6 +22,7 @@ use_sanitizers() {
   # The tests' plug-ins crash on purpose, and the node is to see the signal.
   common+=:handle_segv=0:handle_abort=0
   export ASAN_OPTIONS=$common:detect_stack_use_after_return=1 UBSAN_OPTIONS=$common:print_stacktrace=1
+  export LSAN_OPTIONS=suppressions=$root/cmake/leak-suppressions.txt:print_suppressions=0
   export TSAN_OPTIONS=$common:suppressions=$root/cmake/thread-suppressions.txt
 }
 
